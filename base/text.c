@@ -1,0 +1,39 @@
+#include "base/text.h"
+
+#include <locale.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <wchar.h>
+#include <wctype.h>
+
+enum { LAST_CHARACTER = 0x10ffff };
+
+void text_printable(char *target, size_t size, const char *text)
+{
+    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    locale_t previous = uselocale(utf8);
+
+    size_t used = 0;
+    target[0] = '\0';
+    for (const char *end = text + strlen(text); text < end;) {
+        wchar_t character = 0;
+        size_t length = mbrtowc(&character, text, (size_t)(end - text), &(mbstate_t){0});
+        bool is_text = length <= 4 && character <= LAST_CHARACTER && !iswcntrl((wint_t)character);
+        if (used + (is_text ? length : strlen("\\xNN")) >= size) {
+            break;
+        }
+        if (is_text) {
+            used += (size_t)snprintf(target + used, size - used, "%.*s", (int)length, text);
+            text += length;
+        } else {
+            used += (size_t)snprintf(target + used, size - used, "\\x%02x", (unsigned char)*text);
+            text++;
+        }
+    }
+
+    uselocale(previous);
+    if (utf8) {
+        freelocale(utf8);
+    }
+}

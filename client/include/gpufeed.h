@@ -1,0 +1,361 @@
+/*
+ * libgpufeed: batches from the gpufeed daemon, mapped into this process with no copy.
+ *
+ *     gf_client_connect(NULL, &client);
+ *     gf_dataset_open(client, "/data/train.npz", NULL, &dataset);
+ *     gf_loader_create(dataset, &(gf_loader_options){GF_OPTIONS(gf_loader_options),
+ *                                                    .batch_size = 256}, &loader);
+ *     for (uint64_t step = 0; step < gf_loader_length(loader); step++) {
+ *         gf_loader_next(loader, &batch);
+ *         train(gf_array_tensor(batch->arrays[0])->data);
+ *         gf_batch_release(batch);
+ *     }
+ *
+ * Errors. A function that can fail returns a gf_status. On failure it makes nothing, leaves its
+ * outputs as they were, and sets the calling thread's gf_error_message().
+ *
+ * Ownership. The library never keeps a pointer that it is given, unless a comment says so. What a
+ * function makes is the caller's, to be ended by the one function named beside it; those accept
+ * NULL. Objects may be ended in any order: a dataset outlives its client, a loader its dataset,
+ * and an array its batch, its loader and the daemon itself. Other pointers that the library
+ * returns live as long as the object that they came from.
+ *
+ * Threads. A loader is used by one thread at a time. Everything else may be used from any number
+ * of threads at once. The library starts no threads.
+ *
+ * fork(). The child's copies of the connections are closed, so it holds nothing in the daemon. It
+ * may use a client, and a dataset that the parent keeps open. Inherited loaders fail, and the
+ * child must not read inherited batches, which the parent goes on reusing.
+ *
+ * Growth. An options struct begins with its own size, which GF_OPTIONS sets, and zero is the
+ * default of every other member. Later releases only add members at the end. The same holds for
+ * the structs that the library hands out, so never copy or allocate those. The remaining structs
+ * are fixed.
+ */
+#ifndef GPUFEED_H
+#define GPUFEED_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define GF_MUST_CHECK __attribute__((warn_unused_result))
+
+/* The first initializer of any options struct. */
+#define GF_OPTIONS(type) .size = sizeof(type)
+
+typedef struct gf_client gf_client;
+typedef struct gf_dataset gf_dataset;
+typedef struct gf_loader gf_loader;
+typedef struct gf_array gf_array;
+
+/* The library's release, such as "0.1.0". */
+const char *gf_version(void);
+
+/* ---- Errors ---- */
+
+typedef enum gf_status {
+    GF_OK = 0,
+    GF_ERROR_INVALID = 1,      /* an argument is wrong, or does not fit the data */
+    GF_ERROR_NOT_FOUND = 2,    /* no such file or dataset */
+    GF_ERROR_PERMISSION = 3,   /* the daemon may not read it, or will not for this user */
+    GF_ERROR_DATA = 4,         /* a file is damaged, changed or of an unsupported kind */
+    GF_ERROR_MEMORY = 5,       /* memory or a budget ran out */
+    GF_ERROR_EXISTS = 6,       /* the name is published with other content */
+    GF_ERROR_DEVICE = 7,       /* the GPU or its driver is missing or failed */
+    GF_ERROR_CONNECTION = 8,   /* no daemon answers, or it went away */
+    GF_ERROR_VERSION = 9,      /* the program, library and daemon have no version in common */
+    GF_ERROR_SYSTEM = 10,      /* any other failure of the operating system */
+    GF_ERROR_INTERRUPTED = 11, /* the `interrupted` callback ended a wait */
+    GF_ERROR_HELD = 12,        /* all slots are held; release some and call again */
+    GF_ERROR_NO_VIEW = 13,     /* the field cannot be mapped as one array */
+} gf_status;
+
+/* What the calling thread's last failure was about. Valid until its next call into the library. */
+const char *gf_error_message(void);
+
+/* ---- Clients ---- */
+
+typedef struct gf_client_options {
+    size_t size;
+
+    /*
+     * The daemon's socket. By default it is $GPUFEED_SOCKET if that is set. Otherwise the system's
+     * daemon is tried, then this user's, and if neither answers one is started for this user.
+     */
+    const char *socket;
+    bool never_start;
+    const char *daemon_program; /* the program to start; by default "gpufeed", found on $PATH */
+
+    /*
+     * Called about ten times a second, and after a signal, by any thread that waits on behalf of
+     * this client or of something made from it. Returning true ends the wait. The library keeps
+     * both pointers.
+     */
+    bool (*interrupted)(void *context);
+    void *context;
+} gf_client_options;
+
+/* `options` may be NULL. End the client with gf_client_close. */
+GF_MUST_CHECK gf_status gf_client_connect(const gf_client_options *options, gf_client **client);
+void gf_client_close(gf_client *client);
+
+const char *gf_client_socket(const gf_client *client);
+bool gf_client_started_daemon(const gf_client *client);
+
+/* The text of `gpufeed status --json`. Release it with free(). */
+GF_MUST_CHECK gf_status gf_client_status(const gf_client *client, char **json);
+
+/* Stops the daemon, and returns once another may take its socket. */
+GF_MUST_CHECK gf_status gf_client_stop_daemon(const gf_client *client);
+
+/* ---- Arrays ---- */
+
+/* A device is the host or the CUDA ordinal of a GPU in this process. */
+#define GF_HOST (-1)
+
+/*
+ * Reads "cpu", "cuda" or "cuda:N", as the functions that take a device by name do. "cuda" is the
+ * GPU of the thread's current context, else the first. NULL is "cuda" if there is a GPU, else "cpu".
+ */
+GF_MUST_CHECK gf_status gf_device_find(const char *name, int *device);
+
+/* The GPU that holds the memory at `address`. */
+GF_MUST_CHECK gf_status gf_device_of(const void *address, int *device);
+
+typedef struct gf_tensor {
+    void *data; /* NULL if there are no elements */
+    int device;
+    const char *dtype; /* NumPy's name, such as "uint8" or "float32", or "bfloat16" */
+    size_t rank;
+    const int64_t *shape;
+    const int64_t *strides; /* in bytes; a tensor given to the library may pass NULL for C order */
+    bool read_only;
+} gf_tensor;
+
+/* The array's contents are complete, so any stream may read them at once. */
+const gf_tensor *gf_array_tensor(const gf_array *array);
+
+/*
+ * An array stays unchanged until its last reference is released and all GPU work queued before
+ * then has ended. Releasing makes no CUDA call and never waits, so any thread may do it.
+ */
+gf_array *gf_array_retain(gf_array *array);
+void gf_array_release(gf_array *array);
+
+/* Copies the elements, in C order, to host memory, after all GPU work that is queued so far. */
+GF_MUST_CHECK gf_status gf_array_copy(const gf_array *array, void *target);
+
+/* The DLPack tensor holds a reference of its own, which its deleter releases. */
+struct DLManagedTensor;
+struct DLManagedTensorVersioned;
+GF_MUST_CHECK gf_status gf_array_to_dlpack(gf_array *array,
+                                           struct DLManagedTensorVersioned **tensor);
+GF_MUST_CHECK gf_status gf_array_to_legacy_dlpack(gf_array *array, struct DLManagedTensor **tensor);
+
+/*
+ * Unmaps the GPU memory of closed loaders and released views, waiting for the GPU if there is any.
+ * Making a loader or a view does this too, as does taking a batch from a loader with no `stream`.
+ */
+GF_MUST_CHECK gf_status gf_collect(void);
+
+/* ---- Batches ---- */
+
+/* A place in a loader's order: `samples` of the epoch lie before it, over all ranks. */
+typedef struct gf_position {
+    uint64_t epoch;
+    uint64_t samples;
+} gf_position;
+
+typedef struct gf_batch {
+    gf_position position;
+    size_t rows;
+    const int64_t *indices; /* each row's sample in the dataset, or -1 for padding */
+    size_t field_count;
+    const char *const *names;
+    gf_array *const *arrays; /* writable; retain one to keep it beyond the batch */
+} gf_batch;
+
+void gf_batch_release(gf_batch *batch);
+
+/* ---- Datasets ---- */
+
+typedef struct gf_field {
+    const char *name;
+    const char *dtype;
+    size_t rank;          /* of one sample */
+    const int64_t *shape; /* of one sample; -1 where it varies */
+} gf_field;
+
+typedef struct gf_dataset_info {
+    const char *name;
+    uint64_t length;
+    uint64_t token;     /* for gf_dataset_attach */
+    uint64_t signature; /* equal for the same data, also on another machine */
+    size_t field_count;
+    size_t class_count;
+    const char *const *classes;
+    bool has_names;
+    const char *warning; /* something that the user should know, or NULL */
+} gf_dataset_info;
+
+typedef struct gf_selection {
+    const char *name;
+    const char *stored; /* the field's name in the source; NULL if it is the same */
+} gf_selection;
+
+typedef struct gf_open_options {
+    size_t size;
+    const gf_selection *fields; /* by default, all */
+    size_t field_count;
+    const char *const *files; /* a list of files, in place of `source` */
+    size_t file_count;
+} gf_open_options;
+
+/*
+ * Opens a published name, a file or a folder; "./name" is always a path. `options` may be NULL.
+ * End this and every other dataset with gf_dataset_close.
+ */
+GF_MUST_CHECK gf_status gf_dataset_open(const gf_client *client, const char *source,
+                                        const gf_open_options *options, gf_dataset **dataset);
+
+/* The same dataset as one that this user has open now, in any process. */
+GF_MUST_CHECK gf_status gf_dataset_attach(const gf_client *client, uint64_t token,
+                                          gf_dataset **dataset);
+
+typedef struct gf_member {
+    const char *name;
+    const gf_dataset *dataset;
+    const char *field;
+} gf_member;
+
+/* Puts fields of datasets of one length side by side. It shares their caches. */
+GF_MUST_CHECK gf_status gf_dataset_join(const gf_client *client, const gf_member *members,
+                                        size_t count, gf_dataset **dataset);
+
+typedef struct gf_column {
+    const char *name;
+    gf_tensor tensor; /* the first axis counts samples */
+} gf_column;
+
+typedef struct gf_publish_options {
+    size_t size;
+    const char *device; /* by default the tensors' GPU, else as for gf_device_find */
+    bool replace;
+    const char *const *classes;
+    size_t class_count;
+} gf_publish_options;
+
+/*
+ * Copies tensors into the daemon's cache, where they stay under `name` until it exits; with a NULL
+ * name, only while they are open. GPU tensors are copied on the GPU, after all work queued so far.
+ * Publishing the same content again only opens it. `options` may be NULL.
+ */
+GF_MUST_CHECK gf_status gf_dataset_publish(const gf_client *client, const char *name,
+                                           const gf_column *columns, size_t count,
+                                           const gf_publish_options *options, gf_dataset **dataset);
+
+void gf_dataset_close(gf_dataset *dataset);
+
+const gf_dataset_info *gf_dataset_describe(const gf_dataset *dataset);
+
+/* NULL past the last field. */
+const gf_field *gf_dataset_field(const gf_dataset *dataset, size_t index);
+
+/*
+ * The paths of `count` samples from `first` on, at most 65,536 at a time. Release the list,
+ * strings and all, with one free().
+ */
+GF_MUST_CHECK gf_status gf_dataset_names(const gf_dataset *dataset, uint64_t first, size_t count,
+                                         char ***names);
+
+/* Decodes the given samples into one batch on the host. A NULL `field` means all fields. */
+GF_MUST_CHECK gf_status gf_dataset_read(const gf_dataset *dataset, const char *field,
+                                        const uint64_t *rows, size_t count, gf_batch **batch);
+
+/* Brings a whole field into a device's cache and maps it, read-only. Release the array. */
+GF_MUST_CHECK gf_status gf_dataset_view(const gf_dataset *dataset, const char *field,
+                                        const char *device, gf_array **array);
+
+/* ---- Loaders ---- */
+
+/* A transform's argument: numbers, or a word. */
+typedef struct gf_argument {
+    const char *name;
+    const double *numbers;
+    size_t count;
+    const char *text;
+} gf_argument;
+
+/* Names, arguments and defaults are those of gpufeed.transforms in Python. */
+typedef struct gf_transform {
+    const char *field;
+    const char *name;
+    const gf_argument *arguments;
+    size_t argument_count;
+} gf_transform;
+
+typedef struct gf_loader_options {
+    size_t size;
+    uint64_t batch_size; /* for each rank; the one member with no default */
+    bool in_order;       /* do not shuffle */
+    uint64_t seed;
+    bool drop_last; /* leave out an incomplete last batch */
+    bool pad_last;  /* fill it up; with several ranks it always is */
+    uint32_t rank;
+    uint32_t world;
+    const char *device;        /* as for gf_device_find */
+    const char *const *fields; /* by default, all */
+    size_t field_count;
+    const gf_transform *transforms; /* each field's run in the order given */
+    size_t transform_count;
+    uint32_t prefetch; /* batches to make ahead; by default the daemon chooses */
+
+    /*
+     * By default a slot is reused after all work in the GPU's primary context, which takes an event
+     * that breaks a graph capture on any thread. Given a CUstream or cudaStream_t, only that
+     * stream's work is waited for. Name the default stream as CU_STREAM_LEGACY.
+     */
+    void *stream;
+} gf_loader_options;
+
+/* End the loader with gf_loader_close. Its batches stay valid. */
+GF_MUST_CHECK gf_status gf_loader_create(const gf_dataset *dataset,
+                                         const gf_loader_options *options, gf_loader **loader);
+void gf_loader_close(gf_loader *loader);
+
+/* The batches in an epoch. */
+uint64_t gf_loader_length(const gf_loader *loader);
+
+/*
+ * Waits for the batch at the loader's position and moves past it; one epoch follows another. End
+ * the batch with gf_batch_release. If a sample cannot be read, its batch fails and is passed over.
+ */
+GF_MUST_CHECK gf_status gf_loader_next(gf_loader *loader, gf_batch **batch);
+
+/* Where the next batch begins. After an epoch's last batch that is the start of the next epoch. */
+gf_position gf_loader_tell(const gf_loader *loader);
+GF_MUST_CHECK gf_status gf_loader_seek(gf_loader *loader, gf_position position);
+
+typedef struct gf_loader_stats {
+    uint64_t batches;     /* handed over so far */
+    double waited;        /* seconds that gf_loader_next spent waiting for the daemon */
+    uint64_t slot_bytes;  /* mapped for this loader */
+    uint64_t group_size;  /* batches that the daemon makes at once */
+    uint64_t window_size; /* batches that it makes ahead */
+} gf_loader_stats;
+
+const gf_loader_stats *gf_loader_statistics(const gf_loader *loader);
+
+/* Where the loader's slot segments are mapped. False past the last. */
+bool gf_loader_segment(const gf_loader *loader, size_t index, void **address, size_t *bytes);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

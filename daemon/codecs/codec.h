@@ -1,0 +1,54 @@
+/*
+ * Codecs turn the stored bytes of one chunk into its cached form: dense little-endian rows in C
+ * order, or a picture. They know no container and no file name. Each is a pure function, and any
+ * number of threads may run it on untrusted bytes.
+ */
+#pragma once
+
+#include "base/dtype.h"
+#include "daemon/core/buffer.h"
+#include "kernels/picture.h"
+
+/* A chunk on its way down a chain of codecs. */
+struct payload {
+    struct buffer buffer;
+    uint64_t rows;
+    struct picture picture; /* set by an image codec */
+};
+
+struct encoding;
+
+/*
+ * Rewrites the buffer or replaces it with one from the same ledger. The payload is the caller's
+ * to destroy either way.
+ */
+typedef bool codec(const struct encoding *encoding, struct payload *payload, struct error *error);
+
+enum { CODECS_MAX = 4 };
+
+/* How a field is stored: the codecs that undo it, in order, and what they need to know. */
+struct encoding {
+    codec *chain[CODECS_MAX]; /* unused places are NULL */
+    struct shape shape;       /* of one sample, decoded */
+
+    /* codec_gzip and codec_deflate keep `kept_bytes` of the stream, after `skipped_bytes`. */
+    uint64_t skipped_bytes;
+    uint64_t kept_bytes;
+    uint32_t checksum; /* for codec_deflate, the CRC-32 of the whole stream */
+
+    /* codec_member keeps one sample from each record. */
+    uint64_t record_bytes;
+    uint64_t member_offset;
+};
+
+void encoding_add(struct encoding *encoding, codec *step);
+
+MUST_CHECK bool encoding_decode(const struct encoding *encoding, struct payload *payload,
+                                struct error *error);
+
+codec codec_gzip;      /* gzip, of one member or several */
+codec codec_deflate;   /* raw deflate, as in a zip file */
+codec codec_member;    /* one member of an array of records */
+codec codec_byte_swap; /* big-endian elements */
+codec codec_transpose; /* Fortran order, over the axis of rows too */
+codec codec_image;     /* an image file, told by its content */

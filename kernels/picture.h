@@ -1,0 +1,19 @@
+/* What must be known about a cached image to plan its decoding without reading it. */
+#pragma once
+
+#include <stdint.h>
+
+enum picture_form {
+    PICTURE_PIXELS,       /* rows of RGB bytes */
+    PICTURE_INDEXED_JPEG, /* see kernels/jpeg_index.h */
+};
+
+struct picture {
+    uint32_t width;
+    uint32_t height;
+    uint8_t form;
+    /* For JPEG: 1 or 3 components, and the luma blocks across and down one MCU, each 1 or 2. */
+    uint8_t components;
+    uint8_t luma_across;
+    uint8_t luma_down;
+};
