@@ -24,7 +24,9 @@ struct encoding;
  */
 typedef bool codec(const struct encoding *encoding, struct payload *payload, struct error *error);
 
-enum { CODECS_MAX = 4 };
+enum {
+    CODECS_MAX = 4
+};
 
 /* How a field is stored: the codecs that undo it, in order, and what they need to know. */
 struct encoding {
@@ -39,12 +41,18 @@ struct encoding {
     /* codec_member keeps one sample from each record. */
     uint64_t record_bytes;
     uint64_t member_offset;
+    /* Where a row holds a grid of records, how many of a sample's first axes are the grid's. */
+    uint32_t record_axes;
 };
 
 void encoding_add(struct encoding *encoding, codec *step);
 
 MUST_CHECK bool encoding_decode(const struct encoding *encoding, struct payload *payload,
                                 struct error *error);
+
+/* For codecs that index the buffer by the shape: fails unless it holds exactly `bytes`. */
+MUST_CHECK bool payload_check_size(const struct payload *payload, uint64_t bytes,
+                                   struct error *error);
 
 codec codec_gzip;      /* gzip, of one member or several */
 codec codec_deflate;   /* raw deflate, as in a zip file */
