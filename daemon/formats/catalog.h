@@ -1,6 +1,7 @@
 /*
  * A catalog says what fields a source has and where each sample's bytes lie. A format builds it
- * from headers and directory entries alone. After that it never changes, and any thread may read it.
+ * from headers and directory entries alone. After that it never changes, and any thread may read
+ * it.
  */
 #pragma once
 
@@ -12,6 +13,7 @@
 enum {
     FIELDS_MAX = 4096,
     FIELD_NAME_MAX = 1024,
+    FILES_MAX = 100 * 1000 * 1000,
 };
 
 enum layout {
@@ -80,6 +82,13 @@ MUST_CHECK bool catalog_add_file(struct catalog *catalog, const char *name,
                                  const struct stat *status, struct error *error);
 
 MUST_CHECK bool catalog_add_class(struct catalog *catalog, const char *name, struct error *error);
+
+/* Sets the warning, or adds a sentence to it. */
+MUST_CHECK bool catalog_warn(struct catalog *catalog, struct error *error, const char *format, ...)
+    PRINTF_LIKE(3);
+
+/* The name that the file was added with. */
+const char *catalog_name(const struct catalog *catalog, size_t file);
 
 /* The file's absolute path, to be freed. */
 MUST_CHECK char *catalog_path(const struct catalog *catalog, size_t file, struct error *error);

@@ -1,0 +1,12 @@
+/* One NumPy array, in a file of its own or in an npz file. */
+#pragma once
+
+#include "daemon/formats/catalog.h"
+#include "daemon/formats/stream.h"
+
+/*
+ * Adds the array as the field `name`, or each member of its records as `name`/member. Where `name`
+ * is NULL, they are "data" and the members' own names.
+ */
+MUST_CHECK bool npy_add_fields(struct catalog *catalog, const char *name, struct stream *stream,
+                               struct error *error);

@@ -1,0 +1,94 @@
+#include "daemon/formats/source.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+#include <zlib.h>
+
+bool source_check_regular(const struct stat *status, struct error *error)
+{
+    switch (status->st_mode & S_IFMT) {
+    case S_IFREG:
+        return true;
+    case S_IFDIR:
+        return fail(error, ERROR_DATA, "it is a folder, not a regular file");
+    case S_IFIFO:
+        return fail(error, ERROR_DATA, "it is a pipe, not a regular file");
+    case S_IFSOCK:
+        return fail(error, ERROR_DATA, "it is a socket, not a regular file");
+    default:
+        return fail(error, ERROR_DATA, "it is a device, not a regular file");
+    }
+}
+
+/* zlib reads a file that is not gzipped as it is. */
+static bool read_content(void *file, void *target, size_t *size, struct error *error)
+{
+    int got = gzread(file, target, (unsigned)*size);
+    if (got >= 0) {
+        *size = (size_t)got;
+        return true;
+    }
+    int cause = Z_OK;
+    gzerror(file, &cause);
+    if (cause == Z_DATA_ERROR) {
+        return fail(error, ERROR_DATA, "the compressed data is damaged; replace the file");
+    }
+    return fail_system(error, cause == Z_MEM_ERROR ? ENOMEM : errno, "cannot read it");
+}
+
+static bool read_head(struct source *source, struct error *error)
+{
+    gzFile file = source->stream.handle;
+    if (fstat(source->descriptor, &source->status) != 0) {
+        return fail_system(error, errno, "cannot read it");
+    }
+    source->head_size = sizeof source->head;
+    if (!source_check_regular(&source->status, error) ||
+        !read_content(file, source->head, &source->head_size, error)) {
+        return false;
+    }
+
+    struct stream *stream = &source->stream;
+    stream->stored_bytes = (uint64_t)source->status.st_size;
+    stream->inflate = gzdirect(file) ? NULL : codec_gzip;
+    stream->size = stream->inflate ? STREAM_SIZE_UNKNOWN : stream->stored_bytes;
+    if (gzrewind(file) != 0) {
+        return fail_system(error, errno, "cannot read it");
+    }
+    return true;
+}
+
+bool source_open(struct source *source, const char *path, struct error *error)
+{
+    /* Without blocking, in case a pipe has taken the file's place since the caller looked. */
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (descriptor < 0) {
+        return fail_system(error, errno, "cannot open it");
+    }
+    gzFile file = gzdopen(descriptor, "rb");
+    if (!file) {
+        close(descriptor);
+        return fail(error, ERROR_MEMORY, "out of memory");
+    }
+    *source = (struct source){
+        .descriptor = descriptor,
+        .stream = {.read = read_content, .handle = file},
+    };
+    if (!read_head(source, error)) {
+        source_close(source);
+        return false;
+    }
+    return true;
+}
+
+void source_close(struct source *source)
+{
+    gzclose(source->stream.handle);
+}
+
+bool source_begins(const struct source *source, const char *magic)
+{
+    return !strncmp((const char *)source->head, magic, strlen(magic));
+}
