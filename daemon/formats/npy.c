@@ -4,7 +4,6 @@
 #include "base/memory.h"
 #include "base/size.h"
 #include "daemon/formats/npy_type.h"
-#include "daemon/formats/table.h"
 
 #include <endian.h>
 #include <stdlib.h>

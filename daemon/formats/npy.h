@@ -1,8 +1,9 @@
 /* One NumPy array, in a file of its own or in an npz file. */
 #pragma once
 
-#include "daemon/formats/catalog.h"
-#include "daemon/formats/stream.h"
+#include "daemon/formats/table.h"
+
+extern const struct format format_npy;
 
 /*
  * Adds the array as the field `name`, or each member of its records as `name`/member. Where `name`
