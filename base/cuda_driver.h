@@ -22,6 +22,7 @@ typedef unsigned long long cuda_allocation;
 enum {
     CUDA_OK = 0,
     CUDA_OUT_OF_MEMORY = 2,
+    CUDA_NOT_INITIALIZED = 3,
     CUDA_STUB_LIBRARY = 34,
     CUDA_NO_DEVICE = 100,
     CUDA_NOT_READY = 600,
@@ -154,7 +155,9 @@ MUST_CHECK bool cuda_count_devices(int *count, struct error *error);
 /* True for CUDA_OK. Otherwise the error reads "cannot <action>: <the driver's words>". */
 MUST_CHECK bool cuda_check(int result, const char *action, struct error *error);
 
-enum { CUDA_UUID_SIZE = 41 };
+enum {
+    CUDA_UUID_SIZE = 41
+};
 
 /* Spelled as nvidia-smi spells it. */
 MUST_CHECK bool cuda_device_uuid(int ordinal, char uuid[CUDA_UUID_SIZE], struct error *error);

@@ -28,7 +28,9 @@ enum error_code {
     ERROR_BUSY = 14,
 };
 
-enum { ERROR_MESSAGE_SIZE = 1024 };
+enum {
+    ERROR_MESSAGE_SIZE = 1024
+};
 
 struct error {
     enum error_code code;

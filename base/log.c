@@ -5,7 +5,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-enum { LINE_SIZE = 2 * ERROR_MESSAGE_SIZE };
+enum {
+    LINE_SIZE = 2 * ERROR_MESSAGE_SIZE
+};
 
 __attribute__((format(printf, 2, 0))) static void write_line(const char *level, const char *format,
                                                              va_list arguments)

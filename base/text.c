@@ -7,7 +7,9 @@
 #include <wchar.h>
 #include <wctype.h>
 
-enum { LAST_CHARACTER = 0x10ffff };
+enum {
+    LAST_CHARACTER = 0x10ffff
+};
 
 void text_printable(char *target, size_t size, const char *text)
 {

@@ -1,0 +1,5 @@
+/* All GPU kernels, as one module. */
+#include "kernels/cuda/digest.cuh"
+#include "kernels/cuda/gather.cuh"
+#include "kernels/cuda/jpeg.cuh"
+#include "kernels/cuda/render.cuh"

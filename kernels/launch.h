@@ -1,0 +1,106 @@
+/* What each kernel is given. Every address in here is one that the launching device can reach. */
+#pragma once
+
+#include "base/dtype.h"
+#include "kernels/picture.h"
+
+enum kernel {
+    KERNEL_GATHER,      /* gather_jobs: copies rows */
+    KERNEL_JPEG_BLOCKS, /* jpeg_jobs: from the entropy-coded bits to planes of Y, Cb and Cr */
+    KERNEL_JPEG_COLOUR, /* jpeg_jobs: from the planes to pixels */
+    KERNEL_REMAP,       /* render_jobs: crops, pads, flips and converts */
+    KERNEL_RESAMPLE,    /* render_jobs: the same, and resizes */
+    KERNEL_DIGEST,      /* no jobs: hashes memory */
+    KERNEL_COUNT,
+};
+
+/* Both addresses are multiples of the largest power of two, up to 16, that divides a row's size. */
+struct gather_job {
+    const uint8_t *source;
+    uint8_t *target;
+};
+
+struct box {
+    int32_t x;
+    int32_t y;
+    int32_t width;
+    int32_t height;
+};
+
+/* A GPU block decodes one tile: this many runs of one image. */
+enum {
+    JPEG_TILE_RUNS = 128
+};
+
+struct jpeg_job {
+    const uint8_t *source; /* an indexed JPEG */
+    uint8_t *planes;       /* scratch, covering `runs` */
+    uint32_t *pixels;      /* the result, covering `area`: red, green, blue and a spare byte */
+    struct picture picture;
+    uint32_t word_count; /* of the entropy-coded data */
+    struct box area;     /* in pixels; x and width are multiples of 4 */
+    struct box runs;     /* in runs across and MCUs down */
+    uint32_t first_tile; /* the tiles of the jobs before this one */
+};
+
+/*
+ * Where an image's output comes from, along one axis. The source's pixels from `start`, `length`
+ * of them, are stretched to `scaled`. Output pixel i shows the stretched pixel `first + step * i`
+ * if `visible_begin <= i < visible_end`, and otherwise is padding.
+ */
+struct axis {
+    int32_t start;
+    int32_t length;
+    int32_t scaled;
+    int32_t first;
+    int32_t step; /* 1, or -1 when flipped */
+    int32_t size; /* of the output */
+    int32_t visible_begin;
+    int32_t visible_end;
+};
+
+struct render_job {
+    const uint8_t *source;
+    uint8_t *target;
+    int32_t row_stride; /* of the source, in elements */
+    int32_t pixel_stride;
+    struct axis x;
+    struct axis y;
+};
+
+/* (value - shift) * scale, in both precisions because most GPUs are slow to narrow a double. */
+struct affine {
+    double shift;
+    double scale;
+    float narrow_shift;
+    float narrow_scale;
+};
+
+/* What the jobs of one remap or resample have in common. */
+struct render {
+    enum dtype source_type;
+    enum dtype target_type;
+    int32_t channels;
+    bool channels_first;
+    const struct affine *affine; /* one for each channel, or NULL */
+    int32_t largest_width;       /* of any job's output */
+    int32_t largest_height;
+};
+
+struct digest {
+    const uint64_t *words; /* readable to the next multiple of eight bytes */
+    uint64_t bytes;
+    uint64_t *sum; /* the digest is added to it */
+};
+
+struct launch {
+    enum kernel kernel;
+    uint32_t job_count;
+    const void *jobs;
+    union {
+        uint64_t row_bytes;  /* KERNEL_GATHER */
+        uint32_t tile_count; /* KERNEL_JPEG_BLOCKS */
+        struct render render;
+        struct digest digest;
+    };
+};
