@@ -1,0 +1,41 @@
+/* All that gpufeed asks of libjpeg-turbo: reading headers, and every file that is unusual. */
+#pragma once
+
+#include "daemon/core/buffer.h"
+#include "kernels/jpeg_index.h"
+
+enum {
+    IMAGE_PIXELS_MAX = 250 * 1000 * 1000,
+    JPEG_SCANS_MAX = 500, /* encoders write about ten, and each costs a pass over the image */
+};
+
+enum jpeg_kind {
+    /* One Huffman-coded scan with no restarts, which can be indexed as it is. */
+    JPEG_PLAIN,
+    /* Progressive, arithmetic, restarted or in several scans: the same blocks, coded otherwise. */
+    JPEG_RECODABLE,
+    /* CMYK, RGB or an odd subsampling, which the kernels do not take. */
+    JPEG_FOREIGN,
+};
+
+struct jpeg_layout {
+    enum jpeg_kind kind;
+    struct picture picture;
+    /* For a plain file: */
+    struct jpeg_tables tables;
+    uint64_t scan_offset;
+};
+
+MUST_CHECK bool jpeg_library_layout(const struct buffer *file, struct jpeg_layout *layout,
+                                    struct error *error);
+
+/*
+ * Rewrites a recodable file as a plain one that decodes to the same pixels, in at most `limit`
+ * bytes. If it cannot, jpeg_library_pixels will either succeed or say what is wrong.
+ */
+MUST_CHECK bool jpeg_library_recode(const struct buffer *file, uint64_t limit,
+                                    struct buffer *plain);
+
+/* Decodes to rows of RGB, as Pillow's convert("RGB") does. Missing or damaged data is an error. */
+MUST_CHECK bool jpeg_library_pixels(const struct buffer *file, struct buffer *pixels,
+                                    struct error *error);

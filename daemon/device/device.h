@@ -1,0 +1,73 @@
+/*
+ * Memory and launches behind one small table, for the host and for each GPU.
+ *
+ * Any thread but the loop's may call the operations. Copies and launches go to a queue that is the
+ * calling thread's own, and are finished only when `wait` has returned on that thread.
+ */
+#pragma once
+
+#include "base/size.h"
+#include "daemon/core/ledger.h"
+#include "daemon/core/pool.h"
+#include "kernels/launch.h"
+
+struct device;
+
+struct device_operations {
+    void (*destroy)(struct device *device);
+
+    /* A range of addresses with no memory behind it. */
+    uint8_t *(*reserve)(struct device *device, uint64_t bytes, struct error *error);
+    void (*unreserve)(struct device *device, uint8_t *address, uint64_t bytes);
+
+    /* Puts zeroed memory behind reserved addresses, and gives a descriptor that shares it. */
+    bool (*map)(struct device *device, uint8_t *address, uint64_t bytes, int *descriptor,
+                struct error *error);
+    void (*unmap)(struct device *device, uint8_t *address, uint64_t bytes);
+
+    /* Lets every GPU's copy engine reach host memory. NULL for the host itself. */
+    bool (*pin)(struct device *device, uint8_t *address, uint64_t bytes, struct error *error);
+    void (*unpin)(struct device *device, uint8_t *address);
+
+    /* Either side may be this device's memory or the host's. */
+    bool (*copy)(struct device *device, void *target, const void *source, uint64_t bytes,
+                 struct error *error);
+    bool (*launch)(struct device *device, const struct launch *launch, struct error *error);
+    bool (*wait)(struct device *device, struct error *error);
+};
+
+struct device {
+    const struct device_operations *operations;
+    char id[48]; /* "cpu" or a UUID */
+    char name[128];
+    size_t index; /* among the daemon's devices; the host is 0 */
+    struct device *host;
+    struct ledger ledger;
+    uint64_t granularity; /* of reservations and mappings */
+
+    /* How much a loader should make at once here: so many samples, or bytes if that is more. */
+    uint64_t group_samples;
+    uint64_t group_bytes;
+
+    /* The threads that make batches, and a lane for each. */
+    struct pool *pool;
+    struct lanes *lanes;
+};
+
+static inline bool device_is_host(const struct device *device)
+{
+    return device == device->host;
+}
+
+/* The one that copies between the two. */
+static inline struct device *device_between(struct device *one, struct device *other)
+{
+    return device_is_host(one) ? other : one;
+}
+
+MUST_CHECK struct device *host_device_create(uv_loop_t *loop, struct amount budget,
+                                             unsigned threads, struct error *error);
+
+/* Makes no context; that waits until the GPU is first used. */
+MUST_CHECK struct device *cuda_device_create(uv_loop_t *loop, int ordinal, struct amount budget,
+                                             struct device *host, struct error *error);

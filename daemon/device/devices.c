@@ -1,0 +1,93 @@
+#include "daemon/device/devices.h"
+
+#include "base/cuda_driver.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "daemon/device/lane.h"
+#include "kernels/cuda/grid.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool add(struct devices *devices, struct device *device, struct error *error)
+{
+    if (!device) {
+        return false;
+    }
+    device->index = devices->count;
+    devices->all[devices->count++] = device;
+    device->lanes = lanes_create(device, error);
+    return device->lanes != NULL;
+}
+
+static bool add_all(struct devices *devices, uv_loop_t *loop, const struct devices_options *options,
+                    struct error *error)
+{
+    int gpu_count = 0;
+    if (!cuda_count_devices(&gpu_count, &devices->gpu_problem)) {
+        log_warning("%s", devices->gpu_problem.message);
+    }
+    if (gpu_count && !cuda_image_size) {
+        log_warning("this machine has a GPU, but the daemon was built without nvcc; "
+                    "install the CUDA toolkit and build it again");
+    }
+
+    devices->all = allocate((size_t)gpu_count + 1, sizeof(struct device *), error);
+    if (!devices->all) {
+        return false;
+    }
+    devices->host = host_device_create(loop, options->host_budget, options->threads, error);
+    if (!add(devices, devices->host, error)) {
+        return false;
+    }
+    for (int ordinal = 0; ordinal < gpu_count; ordinal++) {
+        struct device *gpu = cuda_device_create(loop, ordinal, options->gpu_budget, devices->host,
+                                                &devices->gpu_problem);
+        if (!gpu) {
+            log_warning("GPU %d: %s", ordinal, devices->gpu_problem.message);
+        } else if (!add(devices, gpu, error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+struct devices *devices_create(uv_loop_t *loop, const struct devices_options *options,
+                               struct error *error)
+{
+    struct devices *devices = allocate(1, sizeof *devices, error);
+    if (devices && !add_all(devices, loop, options, error)) {
+        devices_destroy(devices);
+        return NULL;
+    }
+    return devices;
+}
+
+void devices_destroy(struct devices *devices)
+{
+    if (!devices) {
+        return;
+    }
+    /* The host goes last, because the others' staging is its memory. */
+    while (devices->count) {
+        struct device *device = devices->all[--devices->count];
+        lanes_destroy(device->lanes);
+        pool_destroy(device->pool);
+        device->operations->destroy(device);
+    }
+    free(devices->all);
+    free(devices);
+}
+
+struct device *devices_find(const struct devices *devices, const char *id, struct error *error)
+{
+    for (size_t index = 0; index < devices->count; index++) {
+        if (!strcmp(devices->all[index]->id, id)) {
+            return devices->all[index];
+        }
+    }
+    error_set(error, ERROR_DEVICE, "the daemon does not have the device %s; %s", id,
+              devices->gpu_problem.code ? devices->gpu_problem.message
+                                        : "start it where CUDA_VISIBLE_DEVICES shows that GPU");
+    return NULL;
+}

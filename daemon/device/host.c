@@ -1,0 +1,129 @@
+/* The host as a device: sealed memfds, and kernels that run on the calling thread. */
+#include "base/memory.h"
+#include "daemon/device/device.h"
+#include "kernels/host/kernels.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    RESERVED = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE
+};
+
+static void host_destroy(struct device *device)
+{
+    free(device);
+}
+
+static uint8_t *host_reserve(struct device *device, uint64_t bytes, struct error *error)
+{
+    void *address = mmap(NULL, bytes, PROT_NONE, RESERVED, -1, 0);
+    if (address == MAP_FAILED) {
+        error_set_system(error, errno, "cannot reserve %s of addresses", size_text(bytes).text);
+        return NULL;
+    }
+    return address;
+}
+
+static void host_unreserve(struct device *device, uint8_t *address, uint64_t bytes)
+{
+    munmap(address, bytes);
+}
+
+static bool host_map(struct device *device, uint8_t *address, uint64_t bytes, int *descriptor,
+                     struct error *error)
+{
+    /* Sealed, because a client that shrank the file would kill the daemon with SIGBUS. */
+    int file = memfd_create("gpufeed", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (file < 0 || ftruncate(file, (off_t)bytes) < 0 ||
+        fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0 ||
+        mmap(address, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0) ==
+            MAP_FAILED) {
+        error_set_system(error, errno, "cannot allocate %s of host memory", size_text(bytes).text);
+        if (file >= 0) {
+            close(file);
+        }
+        return false;
+    }
+    *descriptor = file;
+    return true;
+}
+
+static void host_unmap(struct device *device, uint8_t *address, uint64_t bytes)
+{
+    /* Not munmap, which would let another thread's mapping into the reserved range. */
+    (void)mmap(address, bytes, PROT_NONE, RESERVED | MAP_FIXED, -1, 0);
+}
+
+static bool host_copy(struct device *device, void *target, const void *source, uint64_t bytes,
+                      struct error *error)
+{
+    memcpy(target, source, bytes);
+    return true;
+}
+
+static bool host_run(struct device *device, const struct launch *launch, struct error *error)
+{
+    return host_launch(launch, error);
+}
+
+static bool host_wait(struct device *device, struct error *error)
+{
+    return true;
+}
+
+static const struct device_operations operations = {
+    .destroy = host_destroy,
+    .reserve = host_reserve,
+    .unreserve = host_unreserve,
+    .map = host_map,
+    .unmap = host_unmap,
+    .copy = host_copy,
+    .launch = host_run,
+    .wait = host_wait,
+};
+
+static uint64_t usable_memory(void)
+{
+    uint64_t limit = uv_get_constrained_memory();
+    return MIN(uv_get_total_memory(), limit ? limit : UINT64_MAX);
+}
+
+static unsigned usable_cores(void)
+{
+    cpu_set_t cores;
+    return (unsigned)(sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores)
+                                                                      : CPU_SETSIZE);
+}
+
+struct device *host_device_create(uv_loop_t *loop, struct amount budget, unsigned threads,
+                                  struct error *error)
+{
+    struct device *device = allocate(1, sizeof *device, error);
+    if (!device) {
+        return NULL;
+    }
+    threads = threads ? threads : usable_cores();
+    *device = (struct device){
+        .operations = &operations,
+        .id = "cpu",
+        .name = "host",
+        .host = device,
+        .ledger = {"host", "--host-memory", amount_of(budget, usable_memory()), 0},
+        .granularity = (uint64_t)getpagesize(),
+        /* Nobody takes turns here, so a group need only keep the threads busy. */
+        .group_samples = UINT64_C(4) * threads,
+        .group_bytes = 4 * MIB,
+        .pool = pool_create(loop, "worker", threads, error),
+    };
+    if (!device->pool) {
+        free(device);
+        return NULL;
+    }
+    return device;
+}

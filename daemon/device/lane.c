@@ -1,0 +1,204 @@
+#include "daemon/device/lane.h"
+
+#include "base/memory.h"
+#include "daemon/device/segment.h"
+
+#include <stdlib.h>
+
+/* Memory that is handed out from the front and taken back all at once. */
+struct arena {
+    struct device *device;
+    struct segment *segment;
+    uint64_t used;
+    uint64_t limit;
+};
+
+struct lane {
+    pthread_mutex_t mutex; /* against trimming, which may run on another thread */
+    struct arena staging;
+    struct arena scratch;
+};
+
+struct lanes {
+    struct device *device;
+    struct task trim;
+    size_t users;
+    bool trimming;
+    bool trim_again;
+    size_t count;
+    struct lane all[];
+};
+
+static void arena_free(struct arena *arena)
+{
+    segment_destroy(arena->segment);
+    arena->segment = NULL;
+}
+
+static uint64_t arena_size(const struct arena *arena)
+{
+    return arena->segment ? arena->segment->bytes : 0;
+}
+
+/* Empties the arena and makes room for `bytes`; if it can, for well more than it just ran out at.
+ */
+static bool arena_restart(struct arena *arena, uint64_t bytes, struct error *error)
+{
+    uint64_t wanted = arena->used + bytes;
+    arena->used = 0;
+    if (arena_size(arena) >= MAX(bytes, MIN(wanted, arena->limit))) {
+        return true;
+    }
+    uint64_t ample = MAX(bytes, MIN(2 * wanted, arena->limit));
+    uint64_t affordable = arena_size(arena) + ledger_room(&arena->device->ledger, FOR_WORK) / 2;
+    if (arena_size(arena) >= bytes && ample > affordable) {
+        return true;
+    }
+    arena_free(arena);
+    arena->segment = ample <= affordable ? segment_create(arena->device, ample, error) : NULL;
+    if (!arena->segment) {
+        arena->segment = segment_create(arena->device, bytes, error);
+    }
+    return arena->segment != NULL;
+}
+
+static uint8_t *arena_take(struct arena *arena, uint64_t bytes)
+{
+    uint8_t *memory = bytes ? arena->segment->address + arena->used : NULL;
+    arena->used += bytes;
+    return memory;
+}
+
+static void trim(struct task *task, unsigned thread)
+{
+    struct lanes *lanes = CONTAINER_OF(task, struct lanes, trim);
+    for (size_t index = 0; index < lanes->count; index++) {
+        struct lane *lane = &lanes->all[index];
+        pthread_mutex_lock(&lane->mutex);
+        arena_free(&lane->staging);
+        arena_free(&lane->scratch);
+        pthread_mutex_unlock(&lane->mutex);
+    }
+}
+
+static void trim_if_unused(struct lanes *lanes)
+{
+    lanes->trim_again = !lanes->users && lanes->trimming;
+    if (!lanes->users && !lanes->trimming) {
+        lanes->trimming = true;
+        pool_submit(lanes->device->pool, &lanes->trim);
+    }
+}
+
+static void trimmed(struct task *task)
+{
+    struct lanes *lanes = CONTAINER_OF(task, struct lanes, trim);
+    lanes->trimming = false;
+    if (lanes->trim_again) {
+        trim_if_unused(lanes);
+    }
+}
+
+struct lanes *lanes_create(struct device *device, struct error *error)
+{
+    size_t count = pool_threads(device->pool);
+    struct lanes *lanes = allocate(1, sizeof *lanes + count * sizeof lanes->all[0], error);
+    if (!lanes) {
+        return NULL;
+    }
+    lanes->device = device;
+    lanes->trim = (struct task){.run = trim, .done = trimmed};
+    lanes->count = count;
+
+    /* A GPU wants a whole group in one launch. A CPU wants its scratch to stay in its cache. */
+    bool is_host = device_is_host(device);
+    uint64_t staging =
+        MIN(is_host ? 256 * KIB : 128 * MIB, device->host->ledger.budget / 16 / count);
+    uint64_t scratch = MIN(is_host ? MIB : GIB, device->ledger.budget / 8 / count);
+    for (size_t index = 0; index < count; index++) {
+        struct lane *lane = &lanes->all[index];
+        pthread_mutex_init(&lane->mutex, NULL);
+        lane->staging = (struct arena){.device = device->host, .limit = MIN(staging, scratch / 2)};
+        lane->scratch = (struct arena){.device = device, .limit = scratch};
+    }
+    return lanes;
+}
+
+void lanes_destroy(struct lanes *lanes)
+{
+    if (!lanes) {
+        return;
+    }
+    trim(&lanes->trim, 0);
+    for (size_t index = 0; index < lanes->count; index++) {
+        pthread_mutex_destroy(&lanes->all[index].mutex);
+    }
+    free(lanes);
+}
+
+void lanes_add_user(struct lanes *lanes)
+{
+    lanes->users++;
+}
+
+void lanes_remove_user(struct lanes *lanes)
+{
+    lanes->users--;
+    trim_if_unused(lanes);
+}
+
+struct lane *lane_enter(struct lanes *lanes, unsigned thread)
+{
+    struct lane *lane = &lanes->all[thread];
+    pthread_mutex_lock(&lane->mutex);
+    return lane;
+}
+
+bool lane_leave(struct lane *lane, struct error *error)
+{
+    struct device *device = lane->scratch.device;
+    bool finished = device->operations->wait(device, error);
+    lane->staging.used = 0;
+    lane->scratch.used = 0;
+    pthread_mutex_unlock(&lane->mutex);
+    return finished;
+}
+
+struct lane_needs lane_limits(const struct lane *lane)
+{
+    return (struct lane_needs){lane->staging.limit, lane->scratch.limit - lane->staging.limit};
+}
+
+bool lane_claim(struct lane *lane, struct lane_needs needs, struct claim *claim,
+                struct error *error)
+{
+    struct device *device = lane->scratch.device;
+    uint64_t staging = round_up(MAX(needs.staging, 1), LANE_ALIGNMENT);
+    uint64_t mirror = device_is_host(device) ? 0 : staging;
+    uint64_t scratch = round_up(needs.scratch, LANE_ALIGNMENT);
+
+    if (lane->staging.used + staging > arena_size(&lane->staging) ||
+        lane->scratch.used + mirror + scratch > arena_size(&lane->scratch)) {
+        if (!device->operations->wait(device, error) ||
+            !arena_restart(&lane->staging, staging, error) ||
+            !arena_restart(&lane->scratch, mirror + scratch, error)) {
+            return false;
+        }
+        if (mirror) {
+            segment_pin(lane->staging.segment, device);
+        }
+    }
+    claim->staging = arena_take(&lane->staging, staging);
+    claim->staged = mirror ? arena_take(&lane->scratch, mirror) : claim->staging;
+    claim->scratch = arena_take(&lane->scratch, scratch);
+    claim->staging_bytes = needs.staging;
+    return true;
+}
+
+bool lane_upload(struct lane *lane, const struct claim *claim, struct error *error)
+{
+    struct device *device = lane->scratch.device;
+    return claim->staged == claim->staging ||
+           device->operations->copy(device, claim->staged, claim->staging, claim->staging_bytes,
+                                    error);
+}

@@ -1,0 +1,171 @@
+#include "daemon/device/region.h"
+
+#include "base/log.h"
+#include "base/memory.h"
+
+#include <stdlib.h>
+
+#define SEGMENT_BYTES_MAX (256 * MIB)
+#define RETRY_NANOSECONDS UINT64_C(10000000000)
+
+enum {
+    /* A part-filled segment wastes no more than this share of the data, or of the budget. */
+    SEGMENTS_FOR_DATA = 8,
+    SEGMENTS_FOR_BUDGET = 32,
+    APPEND_ALIGNMENT = 16,
+};
+
+struct region *region_create(struct device *device, uint64_t capacity, uint64_t expected,
+                             struct error *error)
+{
+    struct region *region = allocate(1, sizeof *region, error);
+    if (!region) {
+        return NULL;
+    }
+    uint64_t share = MIN(MAX(expected / SEGMENTS_FOR_DATA, 2 * MIB),
+                         device->ledger.budget / SEGMENTS_FOR_BUDGET);
+    region->device = device;
+    region->capacity = round_up(capacity, device->granularity);
+    region->segment_bytes = round_up(clamp(share, 1, SEGMENT_BYTES_MAX), device->granularity);
+    region->segment_count = divide_up(region->capacity, region->segment_bytes);
+    region->segments = allocate(region->segment_count, sizeof *region->segments, error);
+    if (!region->segments) {
+        free(region);
+        return NULL;
+    }
+    pthread_mutex_init(&region->mutex, NULL);
+    return region;
+}
+
+void region_destroy(struct region *region)
+{
+    if (!region) {
+        return;
+    }
+    for (size_t index = 0; region->backed && index < region->segment_count; index++) {
+        segment_destroy(region->segments[index]);
+    }
+    if (region->base) {
+        region->device->operations->unreserve(region->device, region->base, region->capacity);
+    }
+    pthread_mutex_destroy(&region->mutex);
+    free((void *)region->segments);
+    free(region);
+}
+
+static uint64_t segment_size(const struct region *region, size_t index)
+{
+    return MIN(region->segment_bytes, region->capacity - index * region->segment_bytes);
+}
+
+/*
+ * The first segment to back for a range. A GPU's region is backed from its start, with no gaps,
+ * and the host's only where it is written. So when rows overflow a GPU, it has the first of them
+ * and the host the rest, and neither has a segment that is mostly empty.
+ */
+static size_t first_needed(const struct region *region, uint64_t offset)
+{
+    return device_is_host(region->device) ? offset / region->segment_bytes
+                                          : divide_up(region->backed, region->segment_bytes);
+}
+
+/* Whether the budget has room for the segments that a range lacks. */
+static bool is_affordable(const struct region *region, uint64_t offset, uint64_t bytes,
+                          uint64_t *missing)
+{
+    uint64_t room = ledger_room(&region->device->ledger, FOR_CACHE);
+    *missing = 0;
+    for (size_t index = first_needed(region, offset);
+         *missing <= room && index * region->segment_bytes < offset + bytes; index++) {
+        *missing += region->segments[index] ? 0 : segment_size(region, index);
+    }
+    return *missing <= room;
+}
+
+bool region_has_room(const struct region *region, uint64_t offset, uint64_t bytes)
+{
+    uint64_t missing = 0;
+    return offset + bytes <= region->capacity && is_affordable(region, offset, bytes, &missing) &&
+           (!missing || !region->retry_at || uv_hrtime() > region->retry_at);
+}
+
+static bool add_segment(struct region *region, size_t index, struct error *error)
+{
+    struct device *device = region->device;
+    if (!region->base) {
+        region->base = device->operations->reserve(device, region->capacity, error);
+    }
+    uint64_t bytes = segment_size(region, index);
+    if (region->base) {
+        uint8_t *address = region->base + index * region->segment_bytes;
+        region->segments[index] = segment_create_at(device, address, bytes, error);
+    }
+    if (region->segments[index]) {
+        region->backed += bytes;
+        return true;
+    }
+    if (bytes <= ledger_room(&device->ledger, FOR_CACHE)) {
+        if (!region->retry_at) {
+            log_warning("%s: %s; its cache stops growing for now", device->name, error->message);
+        }
+        region->retry_at = uv_hrtime() + RETRY_NANOSECONDS;
+    }
+    return false;
+}
+
+static bool back_locked(struct region *region, uint64_t offset, uint64_t bytes, struct error *error)
+{
+    if (!region_has_room(region, offset, bytes)) {
+        return fail(error, ERROR_MEMORY, "the %s cache has no room for %s",
+                    region->device->ledger.name, size_text(bytes).text);
+    }
+    for (size_t index = first_needed(region, offset);
+         index * region->segment_bytes < offset + bytes; index++) {
+        if (!region->segments[index] && !add_segment(region, index, error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool region_back(struct region *region, uint64_t offset, uint64_t bytes, struct error *error)
+{
+    pthread_mutex_lock(&region->mutex);
+    bool backed = back_locked(region, offset, bytes, error);
+    pthread_mutex_unlock(&region->mutex);
+    return backed;
+}
+
+bool region_append(struct region *region, uint64_t bytes, uint64_t *offset, struct error *error)
+{
+    pthread_mutex_lock(&region->mutex);
+    *offset = region->appended;
+    bool backed = back_locked(region, *offset, bytes, error);
+    if (backed) {
+        region->appended = round_up(*offset + bytes, APPEND_ALIGNMENT);
+    }
+    pthread_mutex_unlock(&region->mutex);
+    return backed;
+}
+
+bool region_write(const struct region *region, uint64_t offset, const uint8_t *source,
+                  uint64_t bytes, struct device *via, struct error *error)
+{
+    /* A segment at a time, because CUDA refuses a copy that spans two pinned ranges. */
+    while (bytes) {
+        uint64_t length = MIN(bytes, region->segment_bytes - offset % region->segment_bytes);
+        if (!via->operations->copy(via, region->base + offset, source, length, error)) {
+            return false;
+        }
+        offset += length;
+        source += length;
+        bytes -= length;
+    }
+    return true;
+}
+
+struct segment *region_segment(const struct region *region, uint64_t offset, uint64_t bytes)
+{
+    size_t index = offset / region->segment_bytes;
+    return offset + bytes <= (index + 1) * region->segment_bytes ? region->segments[index] : NULL;
+}

@@ -1,0 +1,45 @@
+/*
+ * A region is cache memory: one range of addresses, backed by segments as it is written. What is
+ * written never moves. Workers write to it at the same time, and the loop may ask about it at any
+ * time without waiting for them.
+ */
+#pragma once
+
+#include "daemon/device/segment.h"
+
+struct region {
+    struct device *device;
+    uint64_t capacity;
+    uint64_t segment_bytes;
+    size_t segment_count;
+    struct segment *_Atomic *segments; /* NULL where there is no memory yet */
+
+    pthread_mutex_t mutex; /* held while it grows */
+    uint8_t *base;         /* set before the first segment, and never changed */
+    _Atomic uint64_t backed;
+    _Atomic uint64_t appended;
+    _Atomic uint64_t retry_at; /* after the device refused memory that the budget allowed */
+};
+
+/* Takes no memory from the device, so it does not block. `expected` sizes the segments. */
+MUST_CHECK struct region *region_create(struct device *device, uint64_t capacity, uint64_t expected,
+                                        struct error *error);
+void region_destroy(struct region *region);
+
+/* Whether region_back is likely to succeed. */
+bool region_has_room(const struct region *region, uint64_t offset, uint64_t bytes);
+
+/* Makes sure that there is memory behind a range. */
+MUST_CHECK bool region_back(struct region *region, uint64_t offset, uint64_t bytes,
+                            struct error *error);
+
+/* Takes and backs the next unused range. */
+MUST_CHECK bool region_append(struct region *region, uint64_t bytes, uint64_t *offset,
+                              struct error *error);
+
+/* Queues a copy into a backed range, on the device `via`. */
+MUST_CHECK bool region_write(const struct region *region, uint64_t offset, const uint8_t *source,
+                             uint64_t bytes, struct device *via, struct error *error);
+
+/* The segment that holds all of a backed range, or NULL if the range spans two. */
+struct segment *region_segment(const struct region *region, uint64_t offset, uint64_t bytes);

@@ -1,0 +1,99 @@
+#include "daemon/device/segment.h"
+
+#include "base/log.h"
+#include "base/memory.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Reserves addresses for the segment unless it has them. */
+static bool map(struct segment *segment, struct error *error)
+{
+    struct device *device = segment->device;
+    if (segment->owns_addresses) {
+        segment->address = device->operations->reserve(device, segment->bytes, error);
+        if (!segment->address) {
+            return false;
+        }
+    }
+    if (device->operations->map(device, segment->address, segment->bytes, &segment->descriptor,
+                                error)) {
+        return true;
+    }
+    if (segment->owns_addresses) {
+        device->operations->unreserve(device, segment->address, segment->bytes);
+    }
+    return false;
+}
+
+static struct segment *create(struct device *device, uint8_t *address, uint64_t bytes,
+                              enum purpose purpose, struct error *error)
+{
+    if (!ledger_charge(&device->ledger, bytes, purpose, error)) {
+        return NULL;
+    }
+    struct segment *segment = allocate(1, sizeof *segment, error);
+    if (segment) {
+        segment->device = device;
+        segment->address = address;
+        segment->bytes = bytes;
+        segment->owns_addresses = !address;
+    }
+    if (!segment || !map(segment, error)) {
+        free(segment);
+        ledger_refund(&device->ledger, bytes);
+        return NULL;
+    }
+    pthread_mutex_init(&segment->pin_mutex, NULL);
+    return segment;
+}
+
+struct segment *segment_create(struct device *device, uint64_t bytes, struct error *error)
+{
+    return create(device, NULL, round_up(MAX(bytes, 1), device->granularity), FOR_WORK, error);
+}
+
+struct segment *segment_create_at(struct device *device, uint8_t *address, uint64_t bytes,
+                                  struct error *error)
+{
+    return create(device, address, bytes, FOR_CACHE, error);
+}
+
+void segment_destroy(struct segment *segment)
+{
+    if (!segment) {
+        return;
+    }
+    struct device *device = segment->device;
+    struct device *gpu = segment->pinned_by;
+    if (gpu) {
+        gpu->operations->unpin(gpu, segment->address);
+    }
+    device->operations->unmap(device, segment->address, segment->bytes);
+    if (segment->owns_addresses) {
+        device->operations->unreserve(device, segment->address, segment->bytes);
+    }
+    close(segment->descriptor);
+    ledger_refund(&device->ledger, segment->bytes);
+    pthread_mutex_destroy(&segment->pin_mutex);
+    free(segment);
+}
+
+bool segment_pin(struct segment *segment, struct device *gpu)
+{
+    if (segment->pinned_by || segment->pin_refused) {
+        return !segment->pin_refused;
+    }
+    pthread_mutex_lock(&segment->pin_mutex);
+    if (!segment->pinned_by && !segment->pin_refused) {
+        struct error error;
+        if (gpu->operations->pin(gpu, segment->address, segment->bytes, &error)) {
+            segment->pinned_by = gpu;
+        } else {
+            log_warning("%s; %s stay pageable", error.message, size_text(segment->bytes).text);
+            segment->pin_refused = true;
+        }
+    }
+    pthread_mutex_unlock(&segment->pin_mutex);
+    return !segment->pin_refused;
+}

@@ -1,0 +1,34 @@
+/*
+ * A segment is one shareable allocation, charged to its device's ledger. Making and destroying one
+ * may block. Whoever was sent its descriptor keeps the memory, so it is never used a second time.
+ */
+#pragma once
+
+#include "daemon/device/device.h"
+
+#include <pthread.h>
+
+struct segment {
+    struct device *device;
+    uint8_t *address;
+    uint64_t bytes;
+    int descriptor;
+    bool owns_addresses;
+
+    pthread_mutex_t pin_mutex;
+    struct device *_Atomic pinned_by;
+    _Atomic bool pin_refused;
+};
+
+/* Zeroed working memory, rounded up to the device's granularity. */
+MUST_CHECK struct segment *segment_create(struct device *device, uint64_t bytes,
+                                          struct error *error);
+
+/* Cache memory, at addresses that the caller has reserved. */
+MUST_CHECK struct segment *segment_create_at(struct device *device, uint8_t *address,
+                                             uint64_t bytes, struct error *error);
+
+void segment_destroy(struct segment *segment);
+
+/* Pins a host segment, once, for all GPUs. A refusal is logged; copies still work, more slowly. */
+bool segment_pin(struct segment *segment, struct device *gpu);
