@@ -1,0 +1,36 @@
+/*
+ * A feed is the daemon's half of one loader. It makes the batches that its client demands, a group
+ * at a time, and takes each group through these stages:
+ *
+ *     draw      a worker chooses the samples                            group.c, order.c
+ *     fetch     the loop finds them, and has the missing ones loaded    fetch.c, intake.c
+ *     slots     the loop takes slots, and has the ring grown if needed  ring.c
+ *     render    the device's threads launch the kernels and wait        render.c
+ *     announce  the loop tells the client, in order                     announce.c
+ *
+ * One group at a time is in the first three stages, and any number are being rendered.
+ */
+#pragma once
+
+#include "daemon/feed/announce.h"
+
+struct feed;
+
+/* Announces the start. Nothing is made until the first demand. */
+MUST_CHECK struct feed *feed_create(struct cache *cache, struct intake *intake,
+                                    const Gpufeed__Feed *request, struct outlet outlet,
+                                    struct error *error);
+
+/* At any time. Nothing more is sent, and the feed goes once the work under way has ended. */
+void feed_destroy(struct feed *feed);
+
+/* Fails if the client has broken the protocol. */
+MUST_CHECK bool feed_demand(struct feed *feed, const Gpufeed__Demand *demand, struct error *error);
+
+struct feed_status {
+    const struct plan *plan;
+    uint64_t batches; /* announced so far */
+    uint64_t slot_bytes;
+};
+
+struct feed_status feed_status(const struct feed *feed);

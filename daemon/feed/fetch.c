@@ -1,0 +1,343 @@
+#include "daemon/feed/fetch.h"
+
+#include "base/memory.h"
+
+#include <stdlib.h>
+#include <utlist.h>
+
+#define WAVE_BYTES_MAX (4 * MIB)
+
+/*
+ * A fetch sweeps over its samples. Each is found in a cache, or given a load, or put off because
+ * its chunk is already on its way. Sweeps repeat until none is put off.
+ */
+struct fetch {
+    struct fetch_request request;
+    struct intake *intake;
+    size_t wave_loads;
+    bool cancelled;
+
+    size_t cursor; /* among the samples */
+    bool put_some_off;
+    bool loaded_some;
+    struct wave *filling;
+    size_t waves_under_way;
+    struct wave *kept; /* their loads hold samples or errors */
+    struct watcher watcher;
+
+    struct error error; /* of samples that failed before they had a load */
+    size_t sample_count;
+    struct sample samples[]; /* column by column */
+};
+
+static void advance(struct fetch *fetch);
+
+/* ---- Finding ---- */
+
+static uint64_t offset_in_chunk(const struct column *column, uint64_t chunk, uint64_t row)
+{
+    return (row - chunk * column->chunk_rows) * column->row_bytes;
+}
+
+static bool find(const struct fetch *fetch, const struct column *column, uint64_t row,
+                 const struct device *device, struct sample *sample)
+{
+    uint64_t chunk = row / column->chunk_rows;
+    const uint8_t *address = column_find(column, device, chunk);
+    if (!address) {
+        return false;
+    }
+    sample->address = address + offset_in_chunk(column, chunk, row);
+    sample->bytes = column->row_bytes;
+    if (!column->is_dense) {
+        sample->bytes = column->chunks[chunk].bytes;
+        sample->picture = column->chunks[chunk].picture;
+    }
+    sample->whereabouts = device == fetch->request.device ? SAMPLE_ON_DEVICE : SAMPLE_ON_HOST;
+    if (sample->whereabouts == SAMPLE_ON_HOST) {
+        const struct region *region = column->replicas[device->index].region;
+        sample->segment =
+            region_segment(region, (uint64_t)(sample->address - region->base), sample->bytes);
+    }
+    return true;
+}
+
+/* ---- Loads that have ended ---- */
+
+static void fail_samples(struct fetch *fetch, const struct load *load)
+{
+    size_t row_count = fetch->request.row_count;
+    struct sample *samples = fetch->samples + load->sample / row_count * row_count;
+    for (size_t index = 0; index < row_count; index++) {
+        if (!samples[index].whereabouts &&
+            fetch->request.rows[index] - load->first_row < load->rows) {
+            samples[index] = (struct sample){SAMPLE_FAILED, .error = load->error};
+        }
+    }
+}
+
+/* Settles the samples that a load was made for. Returns whether they point into it. */
+static bool settle(struct fetch *fetch, const struct load *load)
+{
+    const struct column *column = load->column;
+    uint64_t row = fetch->request.rows[load->sample % fetch->request.row_count];
+    struct sample *samples = &fetch->samples[load->sample];
+    if (load->error) {
+        fail_samples(fetch, load);
+        return true;
+    }
+    if (load->placement.device) {
+        find(fetch, column, row, load->placement.device, samples);
+        return false;
+    }
+    const struct buffer *buffer = &load->payload.buffer;
+    for (uint64_t index = 0; index < (load->keeps ? 1 : load->rows); index++) {
+        samples[index] = (struct sample){
+            .whereabouts =
+                device_is_host(fetch->request.device) ? SAMPLE_ON_DEVICE : SAMPLE_ON_HOST,
+            .picture = load->payload.picture,
+            .address = buffer->data + (row + index - load->first_row) * column->row_bytes,
+            .bytes = column->is_dense ? column->row_bytes : buffer->size,
+        };
+    }
+    return true;
+}
+
+static void wave_ended(struct wave *wave)
+{
+    struct fetch *fetch = wave->context;
+    bool is_needed = false;
+    for (size_t index = 0; index < wave->load_count; index++) {
+        is_needed |= settle(fetch, &wave->loads[index]);
+    }
+    if (is_needed) {
+        DL_APPEND(fetch->kept, wave);
+    } else {
+        wave_destroy(wave);
+    }
+    fetch->waves_under_way--;
+    advance(fetch);
+}
+
+/* ---- Making loads ---- */
+
+static void send_wave(struct fetch *fetch)
+{
+    if (fetch->filling) {
+        fetch->waves_under_way++;
+        fetch->loaded_some = true;
+        intake_submit(fetch->intake, fetch->filling);
+        fetch->filling = NULL;
+    }
+}
+
+/* Rows that are asked for in their stored order are read together. */
+static bool extend_last_load(struct fetch *fetch, const struct load *load)
+{
+    struct wave *wave = fetch->filling;
+    struct load *last = wave ? &wave->loads[wave->load_count - 1] : NULL;
+    if (!last || last->keeps || load->keeps || last->column != load->column ||
+        last->holder != load->holder || last->sample + last->rows != load->sample ||
+        last->first_row + last->rows != load->first_row ||
+        load->sample % fetch->request.row_count == 0 ||
+        load->first_row % load->column->chunk_rows == 0) {
+        return false;
+    }
+    last->rows++;
+    last->held_bytes += load->held_bytes;
+    wave->bytes += load->column->row_bytes;
+    return true;
+}
+
+static bool add_load(struct fetch *fetch, const struct load *load)
+{
+    if (extend_last_load(fetch, load)) {
+        return true;
+    }
+    uint64_t wave_bytes = MIN(WAVE_BYTES_MAX, fetch->intake->host->ledger.budget / 64);
+    if (fetch->filling &&
+        (fetch->filling->load_count == fetch->wave_loads || fetch->filling->bytes >= wave_bytes)) {
+        send_wave(fetch);
+    }
+    if (!fetch->filling) {
+        fetch->filling = allocate(1, sizeof *fetch->filling, &fetch->error);
+        if (!fetch->filling) {
+            return false;
+        }
+        fetch->filling->device = fetch->request.device;
+        fetch->filling->done = wave_ended;
+        fetch->filling->context = fetch;
+    }
+    fetch->filling->loads[fetch->filling->load_count++] = *load;
+    fetch->filling->bytes += load->rows * column_stored_row_bytes(load->column);
+    return true;
+}
+
+static bool refuse_whole(struct fetch *fetch, const struct column *column)
+{
+    const struct ledger *ledger = &fetch->request.device->ledger;
+    error_set(&fetch->error, ERROR_MEMORY,
+              "it is compressed or in Fortran order, so all %s of it must be cached, and there is "
+              "no room; save it with numpy.save, or start the daemon with a larger %s",
+              size_text(column->field->rows * column->row_bytes).text, ledger->option);
+    dataset_blame(column, 0, &fetch->error);
+    return false;
+}
+
+/* Loads a sample's whole chunk if it `keeps`, and otherwise its row alone. */
+static bool load_sample(struct fetch *fetch, struct column *column, uint64_t row, bool keeps)
+{
+    uint64_t chunk = row / column->chunk_rows;
+    struct load load = {
+        .column = column,
+        .first_row = keeps ? chunk * column->chunk_rows : row,
+        .rows = keeps ? column_rows_in(column, chunk) : 1,
+        .keeps = keeps,
+        .sample = fetch->cursor,
+        .holder = column_holder(column, chunk),
+    };
+    if (load.holder) {
+        load.held = column_find(column, load.holder, chunk) +
+                    offset_in_chunk(column, chunk, load.first_row);
+        load.held_bytes =
+            column->is_dense ? load.rows * column->row_bytes : column->chunks[chunk].bytes;
+        load.payload.picture = column->chunks[chunk].picture;
+    } else if (!keeps && column->field->layout == LAYOUT_WHOLE) {
+        return refuse_whole(fetch, column);
+    }
+    if (!add_load(fetch, &load)) {
+        return false;
+    }
+    column->chunks[chunk].loading |= keeps;
+    return true;
+}
+
+static void seek_sample(struct fetch *fetch, struct column *column, uint64_t row,
+                        struct sample *sample)
+{
+    struct device *device = fetch->request.device;
+    if (find(fetch, column, row, device, sample)) {
+        return;
+    }
+    if (column->is_dense && !column->row_bytes) {
+        sample->whereabouts = SAMPLE_ON_DEVICE;
+        return;
+    }
+
+    uint64_t chunk = row / column->chunk_rows;
+    bool may_keep = !fetch->request.glance ||
+                    (column->field->layout == LAYOUT_WHOLE && !column_holder(column, chunk));
+    bool fits_device = may_keep && column_has_room(column, device, chunk);
+    if (!fits_device && find(fetch, column, row, device->host, sample)) {
+        return;
+    }
+    if (column->chunks[chunk].loading) {
+        fetch->put_some_off = true;
+        return;
+    }
+    bool keeps = fits_device || (may_keep && column_has_room(column, device->host, chunk));
+    if (!load_sample(fetch, column, row, keeps)) {
+        *sample = (struct sample){SAMPLE_FAILED, .error = &fetch->error};
+    }
+}
+
+/* ---- Sweeping ---- */
+
+/* Goes on until the samples end or enough waves are under way. */
+static void sweep(struct fetch *fetch)
+{
+    const struct fetch_request *request = &fetch->request;
+    size_t waves_max = intake_width(fetch->intake);
+    size_t column = fetch->cursor / request->row_count;
+    size_t row = fetch->cursor % request->row_count;
+    for (; fetch->cursor < fetch->sample_count && fetch->waves_under_way < waves_max;
+         fetch->cursor++) {
+        struct sample *sample = &fetch->samples[fetch->cursor];
+        if (!sample->whereabouts) {
+            seek_sample(fetch, request->columns[column], request->rows[row], sample);
+        }
+        if (++row == request->row_count) {
+            row = 0;
+            column++;
+        }
+    }
+    if (fetch->cursor == fetch->sample_count) {
+        send_wave(fetch);
+    }
+}
+
+static void wake(struct watcher *watcher)
+{
+    advance(CONTAINER_OF(watcher, struct fetch, watcher));
+}
+
+static void advance(struct fetch *fetch)
+{
+    while (!fetch->cancelled) {
+        sweep(fetch);
+        if (fetch->waves_under_way || !fetch->put_some_off) {
+            break;
+        }
+        bool awaits_others = !fetch->loaded_some;
+        fetch->cursor = 0;
+        fetch->put_some_off = false;
+        fetch->loaded_some = false;
+        if (awaits_others) {
+            intake_watch(fetch->intake, &fetch->watcher);
+            return;
+        }
+    }
+    if (fetch->cancelled) {
+        /* Others may be waiting for the chunks in it. */
+        send_wave(fetch);
+    }
+    if (!fetch->waves_under_way) {
+        fetch->request.done(fetch->request.context);
+    }
+}
+
+struct fetch *fetch_create(struct intake *intake, const struct fetch_request *request,
+                           struct error *error)
+{
+    size_t sample_count = request->column_count * request->row_count;
+    struct fetch *fetch =
+        allocate(1, sizeof *fetch + sample_count * sizeof fetch->samples[0], error);
+    if (fetch) {
+        fetch->request = *request;
+        fetch->intake = intake;
+        /* Small enough that even a first, small fetch is shared among all threads. */
+        fetch->wave_loads =
+            clamp(request->row_count / (2 * intake_width(intake)), 1, WAVE_LOADS_MAX);
+        fetch->watcher.wake = wake;
+        fetch->sample_count = sample_count;
+    }
+    return fetch;
+}
+
+void fetch_start(struct fetch *fetch)
+{
+    advance(fetch);
+}
+
+void fetch_cancel(struct fetch *fetch)
+{
+    fetch->cancelled = true;
+}
+
+const struct sample *fetch_samples(const struct fetch *fetch, size_t column)
+{
+    return fetch->samples + column * fetch->request.row_count;
+}
+
+void fetch_destroy(struct fetch *fetch)
+{
+    if (!fetch) {
+        return;
+    }
+    struct wave *wave = NULL;
+    struct wave *following = NULL;
+    DL_FOREACH_SAFE(fetch->kept, wave, following) {
+        wave_destroy(wave);
+    }
+    free(fetch);
+}

@@ -1,0 +1,74 @@
+/* A group is some consecutive batches of one loader, made together and announced together. */
+#pragma once
+
+#include "daemon/feed/fetch.h"
+#include "daemon/feed/plan.h"
+#include "daemon/feed/ring.h"
+
+/* One field of one batch. */
+struct output {
+    struct shape shape; /* of a sample */
+    uint64_t sample_bytes;
+    uint32_t slot;
+    uint8_t *address;
+};
+
+struct batch {
+    struct position position;
+    struct position next;
+    uint64_t first_row; /* among the group's */
+    uint64_t rows;
+    uint64_t random_key;
+    struct output *outputs;
+    const struct error *error; /* a batch that has one is not made */
+    struct error *own_error;
+};
+
+struct group {
+    const struct plan *plan;
+    struct batch *batches;
+    struct output *outputs;
+    size_t batch_count;
+    size_t slotted_count; /* the batches that have their slots */
+
+    /* For each row. */
+    uint64_t row_count;
+    uint64_t *rows;
+    int64_t *indices;
+    uint32_t *batch_of;
+
+    struct fetch *fetch;
+    struct error error; /* of the group as a whole */
+};
+
+/* Lays out `count` batches from a settled position. */
+MUST_CHECK bool group_initialize(struct group *group, const struct plan *plan,
+                                 struct position start, size_t count, struct error *error);
+void group_finalize(struct group *group);
+
+/* Chooses the samples. Any thread. */
+void group_draw(struct group *group);
+
+/* After the fetch: gives each batch its shapes, or the error of its first bad sample. */
+void group_measure(struct group *group);
+
+/* The key of a row's random choices. */
+uint64_t group_sample_key(const struct group *group, uint64_t row);
+
+/* What a field lacks. */
+struct shortage {
+    size_t field;
+    uint64_t bytes; /* for one slot */
+};
+
+/* Takes slots for as many more batches as have them. False if some still lack one. */
+MUST_CHECK bool group_take_slots(struct group *group, struct ring *ring, struct shortage *shortage);
+
+/* Frees all its slots, none of which may have been lent. */
+void group_put_slots(struct group *group, struct ring *ring);
+
+/* Drops the batches that have no slots. */
+void group_truncate(struct group *group);
+
+/* Gives every batch that has no error the group's. It must have no slots. */
+void group_fail(struct group *group);

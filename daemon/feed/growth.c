@@ -1,0 +1,65 @@
+#include "daemon/feed/growth.h"
+
+#include <inttypes.h>
+
+enum {
+    SHARES_OF_BUDGET = 4
+};
+
+static uint64_t power_of_two_above(uint64_t value)
+{
+    return UINT64_C(1) << (64 - __builtin_clzll((value - 1) | 1));
+}
+
+bool growth_plan(struct growth *growth, const struct ring *ring, const struct group *group,
+                 struct shortage shortage)
+{
+    const struct plan *plan = group->plan;
+    const struct ring_field *field = &ring->fields[shortage.field];
+    growth->field = shortage.field;
+    growth->slot_bytes = round_up(MAX(shortage.bytes, 1), SLOT_ALIGNMENT);
+    growth->segment = NULL;
+    growth->error.code = ERROR_NONE;
+
+    if (shape_varies(&plan->recipes[shortage.field].shape) && !plan->glance) {
+        /* A few sizes of slot serve batches of all shapes. Nobody knows how many need this one. */
+        growth->slot_bytes = power_of_two_above(growth->slot_bytes);
+        growth->slots = MAX(field->bytes / 2 / growth->slot_bytes, 1);
+    } else if (field->slot_count < plan->ring_size) {
+        growth->slots = plan->ring_size - field->slot_count;
+    } else {
+        growth->slots = MAX(field->slot_count / 2, group->batch_count - group->slotted_count);
+    }
+
+    if (field->taken_count >= plan->ring_size) {
+        uint64_t limit = plan->device->ledger.budget / SHARES_OF_BUDGET;
+        growth->slots = MIN(growth->slots, (limit - MIN(field->bytes, limit)) / growth->slot_bytes);
+    }
+    return growth->slots > 0;
+}
+
+void growth_allocate(struct growth *growth, struct device *device)
+{
+    /* Beyond the one slot that is needed, leave room for other fields and for scratch. */
+    uint64_t affordable = ledger_room(&device->ledger, FOR_WORK) / 2 / growth->slot_bytes;
+    uint64_t slots = clamp(affordable, 1, growth->slots);
+    do {
+        growth->segment = segment_create(device, slots * growth->slot_bytes, &growth->error);
+        slots /= 2;
+    } while (!growth->segment && growth->error.code == ERROR_MEMORY && slots);
+}
+
+struct error growth_explain(const struct growth *growth, const struct ring *ring,
+                            const struct plan *plan)
+{
+    const struct ring_field *field = &ring->fields[growth->field];
+    struct error error = growth->error;
+    if (!error.code || (error.code == ERROR_MEMORY && field->taken_count > 1)) {
+        error_set(&error, ERROR_HELD,
+                  "%" PRIu64 " of its batches are still referenced, and its slots cannot grow past "
+                  "%s; copy the arrays that you keep, and let the batches go",
+                  field->taken_count, size_text(field->bytes).text);
+    }
+    error_prefix(&error, "field '%s'", plan->names[growth->field]);
+    return error;
+}

@@ -1,0 +1,248 @@
+#include "daemon/feed/intake.h"
+
+#include "base/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <utlist.h>
+
+static const struct error out_of_memory = {ERROR_MEMORY, "out of memory"};
+
+static void fail_load(struct load *load, const struct error *cause)
+{
+    buffer_destroy(&load->payload.buffer);
+    load->placement = (struct placement){0};
+
+    struct error *copy = malloc(sizeof *copy);
+    if (copy) {
+        *copy = *cause;
+        dataset_blame(load->column, load->first_row, copy);
+    }
+    load->error = copy ? copy : &out_of_memory;
+}
+
+void wave_destroy(struct wave *wave)
+{
+    for (struct load *load = wave->loads; load < wave->loads + wave->load_count; load++) {
+        buffer_destroy(&load->payload.buffer);
+        if (load->error != &out_of_memory) {
+            free((void *)load->error);
+        }
+    }
+    free(wave);
+}
+
+/* ---- On a reader's thread ---- */
+
+static bool is_in_a_file(const struct load *load)
+{
+    return !load->holder && load->column->field->layout != LAYOUT_VALUES;
+}
+
+struct read_list {
+    struct read reads[READS_MAX];
+    struct load *loads[READS_MAX];
+    char *paths[READS_MAX]; /* NULL where a read shares the last one's */
+    size_t count;
+    const struct catalog_file *last_file;
+};
+
+static bool list_read(struct read_list *list, struct load *load, struct ledger *ledger,
+                      struct error *error)
+{
+    const struct catalog *catalog = load->column->dataset->catalog;
+    struct extent extent =
+        catalog_locate(catalog, load->column->field, load->first_row, load->rows);
+    if (!buffer_create(&load->payload.buffer, ledger, extent.bytes, error)) {
+        return false;
+    }
+    const struct catalog_file *file = &catalog->files[extent.file];
+    size_t index = list->count;
+    list->paths[index] = file == list->last_file ? NULL : catalog_path(catalog, extent.file, error);
+    if (file != list->last_file && !list->paths[index]) {
+        return false;
+    }
+    list->reads[index] = (struct read){
+        .path = list->paths[index] ? list->paths[index] : list->reads[index - 1].path,
+        .offset = extent.offset,
+        .bytes = extent.bytes,
+        .target = load->payload.buffer.data,
+        .file_size = file->size,
+        .file_modified = file->modified,
+    };
+    list->loads[index] = load;
+    list->last_file = file;
+    list->count++;
+    return true;
+}
+
+static void read_wave(struct task *task, unsigned thread)
+{
+    struct wave *wave = CONTAINER_OF(task, struct wave, task);
+    struct read_list list = {.count = 0};
+    struct error error;
+    for (struct load *load = wave->loads; load < wave->loads + wave->load_count; load++) {
+        if (is_in_a_file(load) && !list_read(&list, load, &wave->intake->host->ledger, &error)) {
+            fail_load(load, &error);
+        }
+    }
+
+    reader_read(wave->intake->reader, thread, list.reads, list.count);
+
+    for (size_t index = 0; index < list.count; index++) {
+        if (read_check(&list.reads[index], &error)) {
+            list.loads[index]->bytes_read = list.reads[index].bytes;
+        } else {
+            fail_load(list.loads[index], &error);
+        }
+        free(list.paths[index]);
+    }
+}
+
+/* ---- On a worker ---- */
+
+/* Leaves the load's rows in its buffer, in their cached form. */
+static bool decode(struct load *load, struct device *host, struct error *error)
+{
+    const struct column *column = load->column;
+    struct buffer *buffer = &load->payload.buffer;
+    load->payload.rows = load->rows;
+    if (is_in_a_file(load)) {
+        return encoding_decode(&column->field->encoding, &load->payload, error);
+    }
+
+    struct device *device = load->holder;
+    const uint8_t *source = load->held;
+    uint64_t bytes = load->held_bytes;
+    if (!device) {
+        device = host;
+        source = (const uint8_t *)column->field->values + load->first_row * column->row_bytes;
+        bytes = load->rows * column->row_bytes;
+    }
+    return buffer_create(buffer, &host->ledger, bytes, error) &&
+           device->operations->copy(device, buffer->data, source, bytes, error) &&
+           device->operations->wait(device, error);
+}
+
+static bool store(struct load *load, struct device *device, struct error *error)
+{
+    const struct column *column = load->column;
+    struct device *host = device->host;
+    const struct arrival arrival = {
+        .chunk = load->first_row / column->chunk_rows,
+        .address = load->payload.buffer.data,
+        .bytes = load->payload.buffer.size,
+        .device = host,
+    };
+    if (!column_store(column, &arrival, device, &load->placement, error)) {
+        return false;
+    }
+    bool may_overflow = !load->placement.device && device != host && load->holder != host;
+    return !may_overflow || column_store(column, &arrival, host, &load->placement, error);
+}
+
+static void decode_wave(struct task *task, unsigned thread)
+{
+    struct wave *wave = CONTAINER_OF(task, struct wave, task);
+    struct load *end = wave->loads + wave->load_count;
+    struct device *device = wave->device;
+    struct error error;
+    for (struct load *load = wave->loads; load < end; load++) {
+        if (!load->error && (!decode(load, device->host, &error) ||
+                             (load->keeps && !store(load, device, &error)))) {
+            fail_load(load, &error);
+        }
+    }
+
+    bool stored = device->operations->wait(device, &error);
+    for (struct load *load = wave->loads; !stored && load < end; load++) {
+        if (!load->error) {
+            fail_load(load, &error);
+        }
+    }
+}
+
+/* ---- On the loop ---- */
+
+static void record(struct load *load)
+{
+    struct column *column = load->column;
+    uint64_t chunk = load->first_row / column->chunk_rows;
+    column->dataset->bytes_read += load->bytes_read;
+    if (load->keeps) {
+        column->chunks[chunk].loading = false;
+    }
+    if (load->placement.device) {
+        column_record(column, chunk, load->placement, load->payload.buffer.size,
+                      load->payload.picture);
+        buffer_destroy(&load->payload.buffer);
+    }
+}
+
+static void admit(struct intake *intake);
+
+static void wave_decoded(struct task *task)
+{
+    struct wave *wave = CONTAINER_OF(task, struct wave, task);
+    struct intake *intake = wave->intake;
+    intake->waves_under_way--;
+    intake->bytes_under_way -= wave->bytes;
+    for (size_t index = 0; index < wave->load_count; index++) {
+        record(&wave->loads[index]);
+    }
+    admit(intake);
+
+    struct watcher *watchers = intake->watchers;
+    intake->watchers = NULL;
+    wave->done(wave);
+
+    struct watcher *watcher = NULL;
+    struct watcher *following = NULL;
+    LL_FOREACH_SAFE(watchers, watcher, following) {
+        watcher->wake(watcher);
+    }
+}
+
+static void wave_read(struct task *task)
+{
+    struct wave *wave = CONTAINER_OF(task, struct wave, task);
+    wave->task = (struct task){.run = decode_wave, .done = wave_decoded};
+    /* Behind the batches that warm loaders are waiting for. */
+    pool_submit_behind(wave->intake->host->pool, &wave->task);
+}
+
+size_t intake_width(const struct intake *intake)
+{
+    return (size_t)2 * pool_threads(intake->host->pool);
+}
+
+static bool has_room_for(const struct intake *intake, const struct wave *wave)
+{
+    return !intake->waves_under_way ||
+           (intake->waves_under_way < intake_width(intake) &&
+            intake->bytes_under_way + wave->bytes <= intake->host->ledger.budget / 16);
+}
+
+static void admit(struct intake *intake)
+{
+    while (intake->waiting && has_room_for(intake, intake->waiting)) {
+        struct wave *wave = intake->waiting;
+        DL_DELETE(intake->waiting, wave);
+        intake->waves_under_way++;
+        intake->bytes_under_way += wave->bytes;
+        wave->task = (struct task){.run = read_wave, .done = wave_read};
+        reader_submit(intake->reader, &wave->task);
+    }
+}
+
+void intake_submit(struct intake *intake, struct wave *wave)
+{
+    wave->intake = intake;
+    DL_APPEND(intake->waiting, wave);
+    admit(intake);
+}
+
+void intake_watch(struct intake *intake, struct watcher *watcher)
+{
+    LL_PREPEND(intake->watchers, watcher);
+}

@@ -1,0 +1,72 @@
+/*
+ * The way from storage to a cache. Loads travel in waves: a reader thread reads a wave's bytes all
+ * at once, a worker decodes them and copies them into a cache, and the loop records where they
+ * went. The intake bounds how many waves are on their way, and so the memory that they take.
+ */
+#pragma once
+
+#include "daemon/cache/dataset.h"
+#include "daemon/io/reader.h"
+
+enum {
+    WAVE_LOADS_MAX = READS_MAX
+};
+
+struct load {
+    struct column *column;
+    uint64_t first_row;
+    uint64_t rows;
+    bool keeps;    /* it is a whole chunk, marked as loading, that is to go into a cache */
+    size_t sample; /* for whoever asked */
+
+    /* If a cache has the rows already, they are copied from there. */
+    struct device *holder;
+    const uint8_t *held;
+    uint64_t held_bytes;
+
+    /* The outcome: an error, or a placement, or else the rows in the payload's buffer. */
+    const struct error *error;
+    struct placement placement;
+    struct payload payload;
+    uint64_t bytes_read;
+};
+
+struct wave {
+    struct device *device; /* whose cache is tried first */
+    void (*done)(struct wave *wave);
+    void *context;
+
+    struct load loads[WAVE_LOADS_MAX];
+    size_t load_count;
+    uint64_t bytes; /* about what its loads take in memory */
+
+    struct intake *intake;
+    struct task task;
+    struct wave *prev;
+    struct wave *next;
+};
+
+/* Called once, when some wave has ended. */
+struct watcher {
+    void (*wake)(struct watcher *watcher);
+    struct watcher *next;
+};
+
+struct intake {
+    struct reader *reader;
+    struct device *host;
+
+    struct wave *waiting;
+    size_t waves_under_way;
+    uint64_t bytes_under_way;
+    struct watcher *watchers;
+};
+
+/* The waves that keep every thread busy. */
+size_t intake_width(const struct intake *intake);
+
+void intake_submit(struct intake *intake, struct wave *wave);
+void intake_watch(struct intake *intake, struct watcher *watcher);
+
+/* Frees the wave with its loads' buffers and errors. */
+void wave_destroy(struct wave *wave);

@@ -1,0 +1,251 @@
+#include "daemon/feed/plan.h"
+
+#include "base/memory.h"
+#include "daemon/feed/transforms/transform.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define GROUP_BYTES_MAX (512 * MIB)
+
+enum {
+    GROUP_BATCHES_MAX = 256,
+    GROUP_SAMPLES_MAX = 1 << 17, /* over all fields, because the loop looks each one up */
+    GROUP_BATCHES_FOR_SHORT_EPOCHS = 8,
+    GROUPS_AHEAD = 3,
+    /* A loop still holds one batch while it asks for the next. */
+    BATCHES_IN_USE = 2,
+    /* For sizing groups of pictures that nothing resizes. */
+    TYPICAL_COMPRESSION = 8,
+};
+
+static bool read_rows(struct plan *plan, const Gpufeed__Feed *request, struct error *error)
+{
+    uint64_t *rows = allocate(request->n_rows, sizeof *rows, error);
+    plan->order.rows = rows;
+    plan->order.length = request->n_rows;
+    for (size_t index = 0; rows && index < request->n_rows; index++) {
+        rows[index] = request->rows[index];
+        if (rows[index] >= plan->table->length) {
+            return fail(error, ERROR_INVALID, "there is no sample %" PRIu64 " among %" PRIu64,
+                        rows[index], plan->table->length);
+        }
+    }
+    return rows != NULL;
+}
+
+static bool read_order(struct plan *plan, const Gpufeed__Feed *request, struct error *error)
+{
+    struct order *order = &plan->order;
+    *order = (struct order){
+        .length = plan->table->length,
+        .batch_size = request->batch_size,
+        .rank = request->rank,
+        .world = MAX(request->world, 1),
+        .seed = request->seed,
+        .shuffle = request->shuffle,
+        .drop_last = request->drop_last,
+        .pad_last = request->pad_last,
+    };
+    if (request->n_rows && !read_rows(plan, request, error)) {
+        return false;
+    }
+    if (order->world > WORLD_MAX || order->rank >= order->world) {
+        return fail(error, ERROR_INVALID, "there is no rank %u in a world of %u (at most %d)",
+                    order->rank, order->world, WORLD_MAX);
+    }
+    /* Asking for more than there is gives one batch of everything. */
+    if (order->world == 1 && !order->pad_last && !order->drop_last) {
+        order->batch_size = MIN(order->batch_size, order->length);
+    }
+    if (!order->batch_size || order->batch_size > BATCH_SIZE_MAX) {
+        return fail(error, ERROR_INVALID, "batch_size must be from 1 to %d, not %" PRIu64,
+                    BATCH_SIZE_MAX, request->batch_size);
+    }
+    return order_batches(order) ||
+           fail(error, ERROR_INVALID,
+                "drop_last leaves nothing of %" PRIu64 " samples in batches of %" PRIu64,
+                order->length, order->batch_size * order->world);
+}
+
+static size_t find_field(const struct plan *plan, const char *name)
+{
+    size_t field = 0;
+    while (field < plan->field_count && strcmp(plan->names[field], name) != 0) {
+        field++;
+    }
+    return field;
+}
+
+static bool add_field(struct plan *plan, const struct member *member, struct error *error)
+{
+    if (!member || !column_prepare(member->column, plan->device, error)) {
+        return false;
+    }
+    if (find_field(plan, member->name) < plan->field_count) {
+        return fail(error, ERROR_INVALID, "the field '%s' is given twice", member->name);
+    }
+    size_t field = plan->field_count++;
+    plan->names[field] = member->name;
+    plan->columns[field] = member->column;
+    recipe_initialize(&plan->recipes[field], member->name, &member->column->field->encoding.shape);
+    return true;
+}
+
+static bool read_fields(struct plan *plan, const Gpufeed__Feed *request, struct error *error)
+{
+    const struct table *table = plan->table;
+    plan->names = allocate(table->member_count, sizeof *plan->names, error);
+    plan->columns = allocate(table->member_count, sizeof(struct column *), error);
+    plan->recipes = allocate(table->member_count, sizeof *plan->recipes, error);
+    if (!plan->names || !plan->columns || !plan->recipes) {
+        return false;
+    }
+    size_t count = request->n_fields ? request->n_fields : table->member_count;
+    for (size_t index = 0; index < count; index++) {
+        const struct member *member = request->n_fields
+                                          ? table_member(table, request->fields[index], error)
+                                          : &table->members[index];
+        if (!add_field(plan, member, error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool read_transforms(struct plan *plan, const Gpufeed__Feed *request, struct error *error)
+{
+    for (size_t index = 0; index < request->n_transforms; index++) {
+        const Gpufeed__Transform *given = request->transforms[index];
+        if (!table_member(plan->table, given->field, error)) {
+            return fail_within(error, "transforms");
+        }
+        size_t field = find_field(plan, given->field);
+        if (field == plan->field_count) {
+            return fail(error, ERROR_INVALID, "field '%s' has transforms but is not among fields",
+                        given->field);
+        }
+        if (!transform_add(&plan->recipes[field], given, error)) {
+            return fail_within(error, "field '%s'", given->field);
+        }
+    }
+    for (size_t field = 0; field < plan->field_count; field++) {
+        if (!recipe_finish(&plan->recipes[field], error)) {
+            return fail_within(error, "field '%s'", plan->names[field]);
+        }
+    }
+    return true;
+}
+
+/* Adds up a sample's output, and refuses a batch that no emptying of the budget would admit. */
+static bool weigh_batch(struct plan *plan, struct error *error)
+{
+    const struct ledger *ledger = &plan->device->ledger;
+    uint64_t copies = plan->glance ? 1 : BATCHES_IN_USE;
+    uint64_t known_bytes = 0;
+    for (size_t field = 0; field < plan->field_count; field++) {
+        const struct shape *shape = &plan->recipes[field].shape;
+        uint64_t bytes = 0;
+        if (shape_bytes(shape, 1, &bytes)) {
+            known_bytes += bytes;
+        } else {
+            bytes = column_stored_row_bytes(plan->columns[field]) * TYPICAL_COMPRESSION *
+                    dtypes[shape->dtype].size;
+        }
+        plan->sample_bytes = MIN(plan->sample_bytes + bytes, SIZE_LIMIT);
+
+        uint64_t batch_bytes = known_bytes;
+        if (!size_scale(&batch_bytes, plan->order.batch_size) ||
+            batch_bytes * copies > ledger->budget) {
+            return fail(error, ERROR_MEMORY,
+                        "field '%s': a batch of %" PRIu64 " samples of %s is too large for the %s "
+                        "budget of %s, which must hold %s; lower batch_size, or start the daemon "
+                        "with a larger %s",
+                        plan->names[field], plan->order.batch_size, size_text(known_bytes).text,
+                        ledger->name, size_text(ledger->budget).text, copies > 1 ? "two" : "it",
+                        ledger->option);
+        }
+    }
+    return true;
+}
+
+/* The batches that fit in `bytes`, at `row_bytes` a sample. */
+static uint64_t batches_in(const struct plan *plan, uint64_t bytes, uint64_t row_bytes)
+{
+    return bytes / MAX(row_bytes, 1) / plan->order.batch_size;
+}
+
+static void size_groups(struct plan *plan, uint32_t prefetch)
+{
+    const struct device *device = plan->device;
+    uint64_t stored_bytes = 0;
+    for (size_t field = 0; field < plan->field_count; field++) {
+        stored_bytes += column_stored_row_bytes(plan->columns[field]);
+    }
+
+    uint64_t group = MAX(divide_up(device->group_samples, plan->order.batch_size),
+                         batches_in(plan, device->group_bytes, plan->sample_bytes));
+    group = MIN(group, GROUP_BATCHES_MAX);
+    group = MIN(group, MAX(order_batches(&plan->order), GROUP_BATCHES_FOR_SHORT_EPOCHS));
+    group = MIN(group, batches_in(plan, GROUP_SAMPLES_MAX, plan->field_count));
+    group = MIN(group, batches_in(plan, GROUP_BYTES_MAX, plan->sample_bytes));
+    /* What no cache takes waits in host memory until its group is made. */
+    group = MIN(group, batches_in(plan, device->host->ledger.budget / 32, stored_bytes));
+
+    /* Leave as much as is taken, so that the next loader finds room too. */
+    uint64_t share = MIN(device->ledger.budget / 4, ledger_room(&device->ledger, FOR_WORK) / 2);
+    uint64_t slots = MAX(batches_in(plan, share, plan->sample_bytes), BATCHES_IN_USE + 1);
+    uint64_t window =
+        prefetch ? prefetch : MIN(MAX(group, 1) * GROUPS_AHEAD, slots - BATCHES_IN_USE);
+
+    plan->window_size = plan->glance ? 1 : (uint32_t)window;
+    plan->group_size = (uint32_t)MAX(MIN(group, plan->window_size / GROUPS_AHEAD), 1);
+    plan->ring_size = plan->glance ? 1 : plan->window_size + BATCHES_IN_USE;
+}
+
+static bool read_request(struct plan *plan, struct cache *cache, const Gpufeed__Feed *request,
+                         struct error *error)
+{
+    struct table *table = table_find(cache, request->token, error);
+    if (!table) {
+        return false;
+    }
+    plan->table = table_retain(table);
+    plan->glance = request->glance;
+    plan->device = devices_find(cache->devices, request->device, error);
+    if (!plan->device || !read_order(plan, request, error) || !read_fields(plan, request, error) ||
+        !read_transforms(plan, request, error) || !weigh_batch(plan, error)) {
+        return false;
+    }
+    if (request->prefetch > PREFETCH_MAX) {
+        return fail(error, ERROR_INVALID, "prefetch is at most %d batches", PREFETCH_MAX);
+    }
+    size_groups(plan, request->prefetch);
+    return true;
+}
+
+struct plan *plan_create(struct cache *cache, const Gpufeed__Feed *request, struct error *error)
+{
+    struct plan *plan = allocate(1, sizeof *plan, error);
+    if (plan && !read_request(plan, cache, request, error)) {
+        plan_destroy(plan);
+        return NULL;
+    }
+    return plan;
+}
+
+void plan_destroy(struct plan *plan)
+{
+    if (!plan) {
+        return;
+    }
+    for (size_t field = 0; field < plan->field_count; field++) {
+        recipe_finalize(&plan->recipes[field]);
+    }
+    table_release(plan->table);
+    free((void *)plan->order.rows);
+    free((void *)plan->names);
+    free((void *)plan->columns);
+    free(plan->recipes);
+    free(plan);
+}

@@ -1,0 +1,35 @@
+/* A plan is everything that one loader asked for, checked. It never changes, so any thread reads
+ * it. */
+#pragma once
+
+#include "daemon/cache/table.h"
+#include "daemon/feed/order.h"
+#include "daemon/feed/recipe.h"
+#include "proto/gpufeed.pb-c.h"
+
+enum {
+    BATCH_SIZE_MAX = 1 << 22,
+    WORLD_MAX = 1 << 20,
+    PREFETCH_MAX = 1 << 16,
+};
+
+struct plan {
+    struct table *table;
+    struct device *device;
+    struct order order;
+    bool glance;
+
+    size_t field_count;
+    const char **names;
+    struct column **columns;
+    struct recipe *recipes;
+
+    uint64_t sample_bytes; /* written for one sample; a guess if shapes vary */
+    uint32_t group_size;   /* batches made at once */
+    uint32_t window_size;  /* batches made ahead */
+    uint32_t ring_size;    /* slots for those and for the batches in use */
+};
+
+MUST_CHECK struct plan *plan_create(struct cache *cache, const Gpufeed__Feed *request,
+                                    struct error *error);
+void plan_destroy(struct plan *plan);

@@ -1,0 +1,317 @@
+#include "daemon/feed/render.h"
+
+#include "daemon/device/lane.h"
+#include "kernels/jpeg_index.h"
+
+/* From this size on, a copy call for each sample costs less than moving it into staging. */
+#define DIRECT_COPY_BYTES (32 * KIB)
+
+enum {
+    ALIGNMENT = 16
+};
+
+/* Memory that is handed out in order. With no base it is only counted. */
+struct space {
+    uint8_t *base;
+    uint64_t used;
+};
+
+/*
+ * A round is as many rows of one field as fit a lane at once. It is planned twice by the same code:
+ * first to count the memory that it needs, and then, with that memory, to write the jobs.
+ */
+struct round {
+    const struct group *group;
+    size_t field;
+    const struct recipe *recipe;
+    struct device *device;
+    const struct claim *claim; /* NULL while counting */
+    struct space staging;
+    struct space scratch;
+
+    struct launch gather;
+    struct launch jpeg;
+    struct launch passes[PASSES_MAX];
+};
+
+static uint8_t *take(struct space *space, uint64_t bytes)
+{
+    uint8_t *memory = space->base ? space->base + space->used : NULL;
+    space->used += round_up(bytes, ALIGNMENT);
+    return memory;
+}
+
+/* Where the device will find something in staging. */
+static const void *staged(const struct round *round, const void *address)
+{
+    return round->claim->staged + ((const uint8_t *)address - round->claim->staging);
+}
+
+static const void *stage(struct round *round, const void *source, uint64_t bytes)
+{
+    uint8_t *copy = take(&round->staging, bytes);
+    return copy ? staged(round, memcpy(copy, source, bytes)) : NULL;
+}
+
+static void add_job(const struct round *round, struct launch *launch, const void *job, size_t size)
+{
+    if (round->claim) {
+        memcpy((uint8_t *)launch->jobs + launch->job_count++ * size, job, size);
+    }
+}
+
+/* ---- One sample ---- */
+
+static bool copies_directly(const struct round *round, const struct sample *sample)
+{
+    return sample->whereabouts == SAMPLE_ON_HOST && sample->bytes >= DIRECT_COPY_BYTES &&
+           sample->segment && segment_pin(sample->segment, round->device);
+}
+
+static bool copy(const struct round *round, uint8_t *target, const struct sample *sample,
+                 struct error *error)
+{
+    return !round->claim || round->device->operations->copy(round->device, target, sample->address,
+                                                            sample->bytes, error);
+}
+
+/* Gets a sample to where the device's kernels can read it. */
+static bool bring(struct round *round, const struct sample *sample, const uint8_t **source,
+                  struct error *error)
+{
+    if (copies_directly(round, sample)) {
+        uint8_t *target = take(&round->scratch, sample->bytes);
+        *source = target;
+        return copy(round, target, sample, error);
+    }
+    *source = sample->whereabouts == SAMPLE_ON_HOST ? stage(round, sample->address, sample->bytes)
+                                                    : sample->address;
+    return true;
+}
+
+/* Decodes just what the first pass reads, and points its job at the result. */
+static void plan_decoding(struct round *round, const struct sample *sample,
+                          struct render_job *first)
+{
+    struct jpeg_job job = {
+        .source = first->source,
+        .picture = sample->picture,
+        .word_count = (uint32_t)((sample->bytes - jpeg_words_offset(&sample->picture)) / 4),
+        .first_tile = round->jpeg.tile_count,
+    };
+    struct box wanted;
+    axis_reach(&first->x, &wanted.x, &wanted.width);
+    axis_reach(&first->y, &wanted.y, &wanted.height);
+    jpeg_job_cover(&job, wanted);
+
+    uint64_t runs = (uint64_t)job.runs.width * (uint64_t)job.runs.height;
+    uint64_t pixels = (uint64_t)job.area.width * (uint64_t)job.area.height;
+    job.planes = take(&round->scratch, (uint64_t)jpeg_plane_offset(&job, job.picture.components));
+    job.pixels = (uint32_t *)take(&round->scratch, pixels * sizeof *job.pixels);
+    round->jpeg.tile_count += (uint32_t)divide_up(runs, JPEG_TILE_RUNS);
+    add_job(round, &round->jpeg, &job, sizeof job);
+
+    first->source = (const uint8_t *)job.pixels;
+    first->pixel_stride = sizeof *job.pixels;
+    first->row_stride = job.area.width * first->pixel_stride;
+    first->x.start -= job.area.x;
+    first->y.start -= job.area.y;
+}
+
+static void plan_passes(struct round *round, uint64_t row, const struct sample *sample,
+                        const uint8_t *source, uint8_t *target)
+{
+    const struct recipe *recipe = round->recipe;
+    struct geometry geometries[PASSES_MAX];
+    uint64_t key = recipe->step_count ? group_sample_key(round->group, row) : 0;
+    recipe_place(recipe, &sample->picture, key, geometries);
+
+    int32_t width = (int32_t)sample->picture.width;
+    for (size_t index = 0; index < recipe->pass_count; index++) {
+        struct render *render = &round->passes[index].render;
+        width = recipe->passes[index].width == SIZE_VARIES ? width : recipe->passes[index].width;
+        struct render_job job = {
+            .source = source,
+            .target = target,
+            .row_stride = width * render->channels,
+            .pixel_stride = render->channels,
+            .x = geometries[index].x,
+            .y = geometries[index].y,
+        };
+        if (index == 0 && sample->picture.form == PICTURE_INDEXED_JPEG) {
+            plan_decoding(round, sample, &job);
+        }
+        if (index + 1 < recipe->pass_count) {
+            uint64_t elements = (uint64_t)job.x.size * (uint64_t)(job.y.size * render->channels);
+            job.target = take(&round->scratch, elements * dtypes[render->target_type].size);
+        }
+        render->largest_width = MAX(render->largest_width, job.x.size);
+        render->largest_height = MAX(render->largest_height, job.y.size);
+        add_job(round, &round->passes[index], &job, sizeof job);
+        source = job.target;
+        width = job.x.size;
+    }
+}
+
+static bool plan_row(struct round *round, uint64_t row, const struct sample *sample,
+                     struct error *error)
+{
+    const struct batch *batch = &round->group->batches[round->group->batch_of[row]];
+    if (batch->error || !sample->bytes) {
+        return true;
+    }
+    const struct output *output = &batch->outputs[round->field];
+    uint8_t *target = output->address + (row - batch->first_row) * output->sample_bytes;
+    /* The copy engine needs no turn on the GPU, so let it finish the work where it can. */
+    if (!round->recipe->pass_count && copies_directly(round, sample)) {
+        return copy(round, target, sample, error);
+    }
+
+    const uint8_t *source = NULL;
+    if (!bring(round, sample, &source, error)) {
+        return false;
+    }
+    if (round->recipe->pass_count) {
+        plan_passes(round, row, sample, source, target);
+    } else {
+        add_job(round, &round->gather, &(struct gather_job){source, target},
+                sizeof(struct gather_job));
+    }
+    return true;
+}
+
+/* ---- One round ---- */
+
+static size_t job_bytes(const struct round *round, enum kernel kernel)
+{
+    bool is_dense = round->group->plan->columns[round->field]->is_dense;
+    switch (kernel) {
+    case KERNEL_GATHER:
+        return round->recipe->pass_count ? 0 : round_up(sizeof(struct gather_job), ALIGNMENT);
+    case KERNEL_JPEG_BLOCKS:
+        return is_dense ? 0 : round_up(sizeof(struct jpeg_job), ALIGNMENT);
+    default:
+        return round_up(sizeof(struct render_job), ALIGNMENT);
+    }
+}
+
+/* Sets up the launches, with room for the jobs of `rows` rows. */
+static void begin_round(struct round *round, const struct claim *claim, uint64_t rows)
+{
+    round->claim = claim;
+    round->staging = (struct space){claim ? claim->staging : NULL, 0};
+    round->scratch = (struct space){claim ? claim->scratch : NULL, 0};
+    round->gather = (struct launch){
+        .kernel = KERNEL_GATHER,
+        .jobs = take(&round->staging, rows * job_bytes(round, KERNEL_GATHER)),
+        .row_bytes = round->group->plan->columns[round->field]->row_bytes,
+    };
+    round->jpeg = (struct launch){
+        .kernel = KERNEL_JPEG_BLOCKS,
+        .jobs = take(&round->staging, rows * job_bytes(round, KERNEL_JPEG_BLOCKS)),
+    };
+    for (size_t index = 0; index < round->recipe->pass_count; index++) {
+        const struct pass *pass = &round->recipe->passes[index];
+        struct launch *launch = &round->passes[index];
+        *launch = (struct launch){
+            .kernel = pass->resamples ? KERNEL_RESAMPLE : KERNEL_REMAP,
+            .jobs = take(&round->staging, rows * job_bytes(round, KERNEL_REMAP)),
+            .render = pass->render,
+        };
+        if (pass->affine) {
+            launch->render.affine =
+                stage(round, pass->affine, pass->affine_count * sizeof *pass->affine);
+        }
+    }
+}
+
+/* Counts the rows from `first` that stay within the limits: always one, at most up to `end`. */
+static uint64_t count_round(struct round *round, uint64_t first, uint64_t end,
+                            struct lane_needs limits, struct lane_needs *needs, struct error *error)
+{
+    const struct sample *samples = fetch_samples(round->group->fetch, round->field);
+    uint64_t row_jobs = job_bytes(round, KERNEL_GATHER) + job_bytes(round, KERNEL_JPEG_BLOCKS) +
+                        job_bytes(round, KERNEL_REMAP) * round->recipe->pass_count;
+    begin_round(round, NULL, 0);
+    uint64_t row = first;
+    for (; row < end; row++) {
+        round->staging.used += row_jobs;
+        plan_row(round, row, &samples[row], error);
+        if (row > first &&
+            (round->staging.used > limits.staging || round->scratch.used > limits.scratch)) {
+            break;
+        }
+        *needs = (struct lane_needs){round->staging.used, round->scratch.used};
+    }
+    return row - first;
+}
+
+static bool launch(const struct round *round, struct launch launch, enum kernel kernel,
+                   struct error *error)
+{
+    if (!launch.job_count) {
+        return true;
+    }
+    launch.kernel = kernel;
+    launch.jobs = staged(round, launch.jobs);
+    return round->device->operations->launch(round->device, &launch, error);
+}
+
+static bool run_round(struct round *round, struct lane *lane, const struct claim *claim,
+                      uint64_t first, uint64_t rows, struct error *error)
+{
+    const struct sample *samples = fetch_samples(round->group->fetch, round->field);
+    begin_round(round, claim, rows);
+    for (uint64_t row = first; row < first + rows; row++) {
+        if (!plan_row(round, row, &samples[row], error)) {
+            return false;
+        }
+    }
+
+    bool launched = lane_upload(lane, claim, error) &&
+                    launch(round, round->gather, KERNEL_GATHER, error) &&
+                    launch(round, round->jpeg, KERNEL_JPEG_BLOCKS, error) &&
+                    launch(round, round->jpeg, KERNEL_JPEG_COLOUR, error);
+    for (size_t index = 0; launched && index < round->recipe->pass_count; index++) {
+        launched = launch(round, round->passes[index], round->passes[index].kernel, error);
+    }
+    return launched;
+}
+
+static bool render_field(const struct group *group, size_t field, struct lane *lane, uint64_t first,
+                         uint64_t end, struct error *error)
+{
+    const struct plan *plan = group->plan;
+    struct round round = {
+        .group = group, .field = field, .recipe = &plan->recipes[field], .device = plan->device};
+    struct lane_needs limits = lane_limits(lane);
+    while (first < end) {
+        struct lane_needs needs = {0};
+        struct claim claim;
+        uint64_t rows = count_round(&round, first, end, limits, &needs, error);
+        if (lane_claim(lane, needs, &claim, error)) {
+            if (!run_round(&round, lane, &claim, first, rows, error)) {
+                return false;
+            }
+            first += rows;
+        } else if (error->code == ERROR_MEMORY && rows > 1) {
+            limits = (struct lane_needs){needs.staging / 2, needs.scratch / 2};
+        } else {
+            dataset_blame(plan->columns[field], group->rows[first], error);
+            return false;
+        }
+    }
+    return true;
+}
+
+bool render_rows(const struct group *group, uint64_t first, uint64_t end, unsigned thread,
+                 struct error *error)
+{
+    struct lane *lane = lane_enter(group->plan->device->lanes, thread);
+    bool queued = true;
+    for (size_t field = 0; queued && field < group->plan->field_count; field++) {
+        queued = render_field(group, field, lane, first, end, error);
+    }
+    struct error later;
+    return lane_leave(lane, queued ? error : &later) && queued;
+}

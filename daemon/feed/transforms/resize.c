@@ -1,0 +1,72 @@
+#include "base/size.h"
+#include "daemon/feed/transforms/transform.h"
+
+struct settings {
+    struct image_size size;    /* one length is that of the shorter side */
+    struct image_size longest; /* a limit on the longer side, if its count is not 0 */
+};
+
+static struct image_size size_for(const struct settings *settings, int64_t height, int64_t width)
+{
+    if (settings->size.count == 2) {
+        return settings->size;
+    }
+    int64_t shorter = MIN(height, width);
+    int64_t longer = MAX(height, width);
+    if (settings->size.count) {
+        longer = settings->size.height * longer / shorter;
+        shorter = settings->size.height;
+    }
+    if (settings->longest.count && (longer > settings->longest.height || !settings->size.count)) {
+        shorter = MAX(settings->longest.height * shorter / longer, 1);
+        longer = settings->longest.height;
+    }
+    /* Only a sliver comes near this, and is then cropped or refused. */
+    longer = MIN(longer, TRANSFORMED_ELEMENTS_MAX);
+    return width <= height ? (struct image_size){(int32_t)longer, (int32_t)shorter, 2}
+                           : (struct image_size){(int32_t)shorter, (int32_t)longer, 2};
+}
+
+static void apply(const void *settings, struct geometry *geometry, struct random *random)
+{
+    struct image_size size = size_for(settings, geometry->y.size, geometry->x.size);
+    axis_resize(&geometry->x, size.width);
+    axis_resize(&geometry->y, size.height);
+}
+
+static bool read_settings(const Gpufeed__Transform *given, struct settings *settings,
+                          struct error *error)
+{
+    if (!argument_size(given, "size", &settings->size, error) ||
+        !argument_size(given, "max_size", &settings->longest, error) ||
+        !argument_filter(given, error)) {
+        return false;
+    }
+    if (!settings->longest.count) {
+        return argument_require(given, "size", error);
+    }
+    if (settings->size.count == 2 || settings->longest.count == 2) {
+        return fail(error, ERROR_INVALID, "with max_size, it and size must be single numbers");
+    }
+    return settings->longest.height > settings->size.height ||
+           fail(error, ERROR_INVALID, "max_size must be greater than size");
+}
+
+static bool add(struct recipe *recipe, const Gpufeed__Transform *given, struct error *error)
+{
+    struct settings settings = {0};
+    if (!read_settings(given, &settings, error) ||
+        !recipe_add_step(recipe, STEP_RESIZES, apply, &settings, sizeof settings, error)) {
+        return false;
+    }
+    struct shape *shape = &recipe->shape;
+    if (settings.size.count == 2 || !shape_varies(shape)) {
+        struct image_size size = size_for(&settings, shape->sizes[0], shape->sizes[1]);
+        shape->sizes[0] = size.height;
+        shape->sizes[1] = size.width;
+    }
+    return true;
+}
+
+const struct transform transform_resize = {
+    "Resize", {"size", "max_size", "interpolation", "antialias"}, add};
