@@ -1,0 +1,33 @@
+# One library for each layer, which links only the layers below it.
+pkg_check_modules(UV REQUIRED IMPORTED_TARGET libuv)
+pkg_check_modules(URING REQUIRED IMPORTED_TARGET liburing)
+pkg_check_modules(CODEC_LIBRARIES REQUIRED IMPORTED_TARGET libjpeg zlib)
+pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+
+function(add_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.c)
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC ${ARGN})
+endfunction()
+
+add_layer(core base PkgConfig::UV)
+add_layer(device core kernels)
+add_layer(io core PkgConfig::URING)
+add_layer(codecs core m PkgConfig::CODEC_LIBRARIES)
+add_layer(formats codecs PkgConfig::XXHASH)
+add_layer(cache formats device proto)
+add_layer(feed cache io)
+add_layer(server feed PkgConfig::JANSSON)
+
+file(GLOB commands CONFIGURE_DEPENDS cli/*.c)
+add_executable(program ${commands})
+set_target_properties(program PROPERTIES OUTPUT_NAME gpufeed
+                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+target_link_libraries(program PRIVATE server client)
+
+if(SKBUILD)
+  install(TARGETS program DESTINATION gpufeed/bin)
+else()
+  install(TARGETS program)
+endif()

@@ -1,0 +1,242 @@
+/* Requests that open or describe a dataset. */
+#include "base/memory.h"
+#include "daemon/formats/format.h"
+#include "daemon/server/requests.h"
+#include "proto/messages.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum {
+    NAMES_MAX = 1 << 16
+};
+
+/* ---- Describing ---- */
+
+/* The dataset whose files are the table's samples, if there is one. */
+static const struct dataset *named_dataset(const struct table *table)
+{
+    for (size_t index = 0; index < table->member_count; index++) {
+        const struct dataset *dataset = table->members[index].column->dataset;
+        if (dataset->catalog->fields[0].layout == LAYOUT_FILES) {
+            return dataset;
+        }
+    }
+    return NULL;
+}
+
+static void describe_table(const struct table *table, Gpufeed__Dataset *message,
+                           Gpufeed__Field *fields, Gpufeed__Field **list)
+{
+    gpufeed__dataset__init(message);
+    message->token = table->token;
+    message->name = table->members[0].column->dataset->name;
+    message->length = table->length;
+    message->signature = table_signature(table);
+    message->has_names = named_dataset(table) != NULL;
+    message->n_fields = table->member_count;
+    message->fields = list;
+
+    for (size_t index = 0; index < table->member_count; index++) {
+        const struct member *member = &table->members[index];
+        const struct shape *shape = &member->column->field->encoding.shape;
+        list[index] = &fields[index];
+        gpufeed__field__init(list[index]);
+        list[index]->name = member->name;
+        list[index]->dtype = (char *)dtypes[shape->dtype].name;
+        list[index]->n_shape = shape->rank;
+        list[index]->shape = (int64_t *)shape->sizes;
+
+        const struct catalog *catalog = member->column->dataset->catalog;
+        if (!message->n_classes) {
+            message->n_classes = catalog->class_count;
+            message->classes = catalog->classes;
+        }
+        if (catalog->warning) {
+            message->warning = catalog->warning;
+        }
+    }
+}
+
+/* Takes the reference. A table that is NULL or was not `built` is refused with the error. */
+static void lease_table(struct peer *peer, struct table *table, bool built, struct error *error)
+{
+    Gpufeed__Field *fields = built ? allocate(table->member_count, sizeof *fields, error) : NULL;
+    Gpufeed__Field **list =
+        fields ? allocate(table->member_count, sizeof(Gpufeed__Field *), error) : NULL;
+    if (list) {
+        Gpufeed__Dataset message;
+        describe_table(table, &message, fields, list);
+        peer->table = table;
+        peer_reply(peer, &REPLY(DATASET, dataset, &message));
+    } else {
+        table_release(table);
+        peer_refuse(peer, error);
+    }
+    free((void *)list);
+    free(fields);
+}
+
+void lease_dataset(struct peer *peer, struct dataset *dataset, Gpufeed__Selection *const *fields,
+                   size_t count)
+{
+    struct error error;
+    struct table *table = table_create(&peer->server->cache, &error);
+    bool built = table && (count || table_add_all(table, dataset, &error));
+    for (size_t index = 0; built && index < count; index++) {
+        built =
+            table_add_stored(table, fields[index]->name, dataset, fields[index]->stored, &error);
+    }
+    lease_table(peer, table, built, &error);
+}
+
+/* ---- Opening ---- */
+
+/* Every open scans its source again, which is how a change to the files is noticed. */
+struct scan {
+    struct task task;
+    struct peer *peer;
+    struct cache *cache;
+    const Gpufeed__Open *request; /* the peer has it */
+    struct dataset *dataset;
+    struct error error;
+};
+
+static void scan_source(struct task *task, unsigned thread)
+{
+    struct scan *scan = CONTAINER_OF(task, struct scan, task);
+    const Gpufeed__Open *request = scan->request;
+    struct catalog *catalog = request->is_list
+                                  ? format_scan_list(request->paths, request->n_paths, &scan->error)
+                                  : format_scan(request->paths[0], &scan->error);
+    if (catalog) {
+        scan->dataset = dataset_create(catalog, NULL, scan->cache->devices, &scan->error);
+    } else if (scan->error.code == ERROR_NOT_FOUND && *request->name) {
+        error_append(&scan->error, ", and nothing is published as '%s'", request->name);
+    }
+}
+
+static void source_scanned(struct task *task)
+{
+    struct scan *scan = CONTAINER_OF(task, struct scan, task);
+    if (scan->peer->closing) {
+        cache_discard(scan->cache, scan->dataset);
+    } else if (scan->dataset) {
+        struct dataset *dataset = cache_adopt(scan->cache, scan->dataset);
+        lease_dataset(scan->peer, dataset, scan->request->fields, scan->request->n_fields);
+        dataset_release(dataset);
+    } else {
+        peer_refuse(scan->peer, &scan->error);
+    }
+    peer_release(scan->peer);
+    free(scan);
+}
+
+static bool check_paths(const Gpufeed__Open *request, struct error *error)
+{
+    if (!request->n_paths && *request->name) {
+        return fail(error, ERROR_NOT_FOUND, "nothing is published as '%s'", request->name);
+    }
+    if (!request->n_paths || (request->n_paths > 1 && !request->is_list)) {
+        return fail(error, ERROR_INVALID, "a source is one path, or a list of at least one file");
+    }
+    for (size_t index = 0; index < request->n_paths; index++) {
+        if (request->paths[index][0] != '/') {
+            return fail(error, ERROR_INVALID, "'%s' is not an absolute path",
+                        request->paths[index]);
+        }
+    }
+    return true;
+}
+
+static bool begin_scan(struct peer *peer, const Gpufeed__Open *request, struct error *error)
+{
+    struct scan *scan = allocate(1, sizeof *scan, error);
+    if (!scan) {
+        return false;
+    }
+    scan->task = (struct task){.run = scan_source, .done = source_scanned};
+    scan->peer = peer_retain(peer);
+    scan->cache = &peer->server->cache;
+    scan->request = request;
+    pool_submit(peer->server->scanners, &scan->task);
+    return true;
+}
+
+void serve_open(struct peer *peer, const Gpufeed__Open *request)
+{
+    struct error error;
+    struct dataset *published = cache_find_published(&peer->server->cache, request->name);
+    if (published) {
+        lease_dataset(peer, published, request->fields, request->n_fields);
+    } else if (!check_paths(request, &error) || !begin_scan(peer, request, &error)) {
+        peer_refuse(peer, &error);
+    }
+}
+
+void serve_attach(struct peer *peer, const Gpufeed__Attach *request)
+{
+    struct error error;
+    struct table *table = table_find(&peer->server->cache, request->token, &error);
+    lease_table(peer, table ? table_retain(table) : NULL, table != NULL, &error);
+}
+
+static bool join_field(struct table *table, const Gpufeed__Selection *field, struct error *error)
+{
+    const struct table *source = table_find(table->cache, field->token, error);
+    const struct member *member = source ? table_member(source, field->stored, error) : NULL;
+    return member && table_add(table, field->name, member->column, error);
+}
+
+void serve_join(struct peer *peer, const Gpufeed__Join *request)
+{
+    struct error error;
+    struct table *table = table_create(&peer->server->cache, &error);
+    bool built =
+        table && (request->n_fields || fail(&error, ERROR_INVALID, "a dataset needs a field"));
+    for (size_t index = 0; built && index < request->n_fields; index++) {
+        built = join_field(table, request->fields[index], &error);
+    }
+    lease_table(peer, table, built, &error);
+}
+
+/* ---- Names ---- */
+
+static bool list_names(const struct table *table, const Gpufeed__Names *request,
+                       Gpufeed__NameList *list, struct error *error)
+{
+    const struct dataset *dataset = named_dataset(table);
+    if (!dataset) {
+        return fail(error, ERROR_INVALID, "the samples are rows of arrays, and have no names");
+    }
+    if (request->count > NAMES_MAX || request->first > table->length ||
+        request->count > table->length - request->first) {
+        return fail(error, ERROR_INVALID, "ask for at most %d names, among the first %" PRIu64,
+                    NAMES_MAX, table->length);
+    }
+    list->names = allocate(request->count, sizeof *list->names, error);
+    for (; list->names && list->n_names < request->count; list->n_names++) {
+        char *path = catalog_path(dataset->catalog, request->first + list->n_names, error);
+        if (!path) {
+            return false;
+        }
+        list->names[list->n_names] = path;
+    }
+    return list->names != NULL;
+}
+
+void serve_names(struct peer *peer, const Gpufeed__Names *request)
+{
+    struct error error;
+    Gpufeed__NameList list = GPUFEED__NAME_LIST__INIT;
+    const struct table *table = table_find(&peer->server->cache, request->token, &error);
+    if (table && list_names(table, request, &list, &error)) {
+        peer_reply(peer, &REPLY(NAMES, names, &list));
+    } else {
+        peer_refuse(peer, &error);
+    }
+    while (list.n_names) {
+        free(list.names[--list.n_names]);
+    }
+    free((void *)list.names);
+}

@@ -1,0 +1,188 @@
+#include "daemon/server/peer.h"
+
+#include "base/log.h"
+#include "base/memory.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* More than any one reply. A client that lets this much pile up is not reading. */
+#define OUTBOX_BYTES_MAX (512 * MIB)
+
+struct peer *peer_retain(struct peer *peer)
+{
+    peer->references++;
+    return peer;
+}
+
+void peer_release(struct peer *peer)
+{
+    if (!--peer->references) {
+        protobuf_c_message_free_unpacked(peer->request, NULL);
+        free(peer);
+    }
+}
+
+static void give_back(uv_handle_t *handle)
+{
+    struct peer *peer = handle->data;
+    if (peer->fetch) {
+        fetch_cancel(peer->fetch);
+    }
+    feed_destroy(peer->feed);
+    upload_destroy(peer->upload);
+    table_release(peer->table);
+    channel_close(&peer->channel);
+    peer->callbacks->left(peer);
+    peer_release(peer);
+}
+
+void peer_close(struct peer *peer)
+{
+    if (!peer->closing) {
+        peer->closing = true;
+        uv_close((uv_handle_t *)&peer->poll, give_back);
+    }
+}
+
+static void drop(struct peer *peer, const struct error *error)
+{
+    if (error->code != ERROR_CONNECTION) {
+        log_warning("dropping process %d: %s", peer->credentials.pid, error->message);
+    }
+    peer_close(peer);
+}
+
+void peer_expel(struct peer *peer, const struct error *error)
+{
+    peer_refuse(peer, error);
+    drop(peer, error);
+}
+
+static void on_ready(uv_poll_t *poll, int status, int events);
+
+static void flush(struct peer *peer)
+{
+    struct error error;
+    enum flow flow = channel_flush(&peer->channel, &error);
+    int events = UV_READABLE | (flow == FLOW_BLOCKED ? UV_WRITABLE : 0);
+    if (flow == FLOW_FAILED) {
+        drop(peer, &error);
+    } else if (events != peer->events) {
+        peer->events = events;
+        uv_poll_start(&peer->poll, events, on_ready);
+    }
+}
+
+static void dispatch(struct peer *peer, ProtobufCMessage *message)
+{
+    if (peer->busy) {
+        struct error error;
+        error_set(&error, ERROR_INVALID, "a request came before the last was answered");
+        protobuf_c_message_free_unpacked(message, NULL);
+        peer_expel(peer, &error);
+        return;
+    }
+    protobuf_c_message_free_unpacked(peer->request, NULL);
+    peer->request = message;
+    peer->callbacks->request(peer, (const Gpufeed__Request *)message);
+    if (!peer->busy) {
+        protobuf_c_message_free_unpacked(peer->request, NULL);
+        peer->request = NULL;
+    }
+}
+
+static void receive(struct peer *peer)
+{
+    /* One read's worth at a turn, so that a client that never stops sending starves nobody. */
+    do {
+        struct error error;
+        ProtobufCMessage *message = NULL;
+        enum flow flow =
+            channel_receive(&peer->channel, &gpufeed__request__descriptor, &message, &error);
+        if (flow == FLOW_BLOCKED) {
+            return;
+        }
+        if (flow == FLOW_FAILED) {
+            peer_expel(peer, &error);
+            return;
+        }
+        dispatch(peer, message);
+    } while (!peer->closing && channel_has_message(&peer->channel));
+}
+
+static void on_ready(uv_poll_t *poll, int status, int events)
+{
+    struct peer *peer = poll->data;
+    if (status < 0) {
+        peer_close(peer);
+        return;
+    }
+    if (events & UV_WRITABLE) {
+        flush(peer);
+    }
+    if (events & UV_READABLE && !peer->closing) {
+        receive(peer);
+    }
+}
+
+static void send_reply(void *context, const Gpufeed__Reply *reply, int descriptor)
+{
+    struct peer *peer = context;
+    struct error error;
+    if (peer->closing) {
+        return;
+    }
+    if (peer->channel.outbox_bytes > OUTBOX_BYTES_MAX) {
+        error_set(&error, ERROR_INVALID, "it does not read its replies");
+        drop(peer, &error);
+    } else if (!channel_queue(&peer->channel, &reply->base, descriptor, &error)) {
+        drop(peer, &error);
+    } else {
+        flush(peer);
+    }
+}
+
+struct outlet peer_outlet(struct peer *peer)
+{
+    return (struct outlet){send_reply, peer};
+}
+
+void peer_reply(struct peer *peer, const Gpufeed__Reply *reply)
+{
+    peer->busy = false;
+    send_reply(peer, reply, -1);
+}
+
+void peer_refuse(struct peer *peer, const struct error *error)
+{
+    const struct outlet outlet = peer_outlet(peer);
+    peer->busy = false;
+    announce_error(&outlet, error);
+}
+
+struct peer *peer_create(uv_loop_t *loop, int socket, const struct peer_callbacks *callbacks,
+                         struct error *error)
+{
+    struct peer *peer = allocate(1, sizeof *peer, error);
+    if (!peer) {
+        close(socket);
+        return NULL;
+    }
+    socklen_t size = sizeof peer->credentials;
+    int result = getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer->credentials, &size) < 0
+                     ? -errno
+                     : uv_poll_init(loop, &peer->poll, socket);
+    if (result < 0) {
+        error_set_system(error, -result, "cannot watch the connection");
+        close(socket);
+        free(peer);
+        return NULL;
+    }
+    peer->callbacks = callbacks;
+    peer->channel.socket = socket;
+    peer->poll.data = peer;
+    flush(peer);
+    return peer_retain(peer);
+}

@@ -1,0 +1,63 @@
+/*
+ * A peer is one connection, and the lease on the one thing that it holds. However the connection
+ * ends, that thing is given back here and nowhere else.
+ */
+#pragma once
+
+#include "daemon/cache/upload.h"
+#include "daemon/feed/feed.h"
+#include "proto/channel.h"
+
+#include <sys/socket.h>
+
+struct peer;
+
+struct peer_callbacks {
+    void (*request)(struct peer *peer, const Gpufeed__Request *request);
+    /* The connection has ended and the lease is given back. */
+    void (*left)(struct peer *peer);
+};
+
+struct peer {
+    const struct peer_callbacks *callbacks;
+    struct server *server;
+    struct ucred credentials;
+    struct channel channel;
+    uv_poll_t poll;
+    int events;
+    size_t references;
+    bool closing;
+
+    bool greeted;
+    bool busy;                 /* a reply is owed */
+    ProtobufCMessage *request; /* if so, what it is owed for; kept until the next one comes */
+
+    struct table *table;
+    struct upload *upload;
+    struct feed *feed;
+    struct fetch *fetch; /* of a view that is being filled */
+
+    struct peer *prev;
+    struct peer *next;
+};
+
+/* Takes the socket, also on failure. */
+MUST_CHECK struct peer *peer_create(uv_loop_t *loop, int socket,
+                                    const struct peer_callbacks *callbacks, struct error *error);
+
+/* Safe in any callback: the lease is given back later, on a fresh turn of the loop. */
+void peer_close(struct peer *peer);
+
+/* Closes a peer that broke the protocol, after trying to tell it why. */
+void peer_expel(struct peer *peer, const struct error *error);
+
+/* For work that may outlast the connection. Look at `closing` when it has ended. */
+struct peer *peer_retain(struct peer *peer);
+void peer_release(struct peer *peer);
+
+/* Sends in the background, and nothing once the peer is closing. */
+struct outlet peer_outlet(struct peer *peer);
+
+/* These end a request. */
+void peer_reply(struct peer *peer, const Gpufeed__Reply *reply);
+void peer_refuse(struct peer *peer, const struct error *error);

@@ -1,0 +1,75 @@
+/* Requests that publish data. */
+#include "base/memory.h"
+#include "daemon/server/requests.h"
+#include "proto/messages.h"
+
+#include <stdlib.h>
+
+static void end_upload(struct peer *peer)
+{
+    upload_destroy(peer->upload);
+    peer->upload = NULL;
+}
+
+static bool offer_window(struct peer *peer, struct error *error)
+{
+    Gpufeed__Upload message = GPUFEED__UPLOAD__INIT;
+    message.n_piece_rows = upload_field_count(peer->upload);
+    message.piece_rows = allocate(message.n_piece_rows, sizeof *message.piece_rows, error);
+    if (!message.piece_rows) {
+        return false;
+    }
+    for (size_t field = 0; field < message.n_piece_rows; field++) {
+        message.piece_rows[field] = upload_piece_rows(peer->upload, field);
+    }
+    const struct outlet outlet = peer_outlet(peer);
+    announce_segment(&outlet, upload_window(peer->upload));
+    peer_reply(peer, &REPLY(UPLOAD, upload, &message));
+    free(message.piece_rows);
+    return true;
+}
+
+static bool acknowledge_piece(struct peer *peer, struct error *error)
+{
+    if (!upload_is_complete(peer->upload)) {
+        Gpufeed__Empty empty = GPUFEED__EMPTY__INIT;
+        peer_reply(peer, &REPLY(DONE, done, &empty));
+        return true;
+    }
+    struct dataset *dataset = upload_commit(peer->upload, error);
+    if (!dataset) {
+        return false;
+    }
+    end_upload(peer);
+    lease_dataset(peer, dataset, NULL, 0);
+    dataset_release(dataset);
+    return true;
+}
+
+static void step_ended(void *context, const struct error *failure)
+{
+    struct peer *peer = context;
+    const Gpufeed__Request *request = (const Gpufeed__Request *)peer->request;
+    struct error error;
+    if (!failure &&
+        (request->kind_case == GPUFEED__REQUEST__KIND_PUBLISH ? offer_window(peer, &error)
+                                                              : acknowledge_piece(peer, &error))) {
+        return;
+    }
+    peer_refuse(peer, failure ? failure : &error);
+    end_upload(peer);
+}
+
+void serve_publish(struct peer *peer, const Gpufeed__Publish *request)
+{
+    struct error error;
+    peer->upload = upload_create(&peer->server->cache, request, step_ended, peer, &error);
+    if (!peer->upload) {
+        peer_refuse(peer, &error);
+    }
+}
+
+void serve_write(struct peer *peer)
+{
+    upload_take_piece(peer->upload);
+}

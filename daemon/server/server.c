@@ -1,0 +1,189 @@
+#include "daemon/server/server.h"
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "daemon/server/requests.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <utlist.h>
+
+enum {
+    /* Scans have threads of their own, so that a slow file system delays no allocation. */
+    SCANNER_THREADS = 4,
+    ERRAND_THREADS = 4,
+    ACCEPT_PAUSE_MILLISECONDS = 100,
+};
+
+static void leave_when_idle(uv_timer_t *timer)
+{
+    struct server *server = timer->loop->data;
+    log_info("leaving after %" PRIu64 " s with no client", server->idle_seconds);
+    server_stop(server);
+}
+
+static void watch_idleness(struct server *server)
+{
+    if (server->idle_seconds && !server->peers && !server->stopping) {
+        uv_timer_start(&server->idle, leave_when_idle, server->idle_seconds * 1000, 0);
+    } else {
+        uv_timer_stop(&server->idle);
+    }
+}
+
+static void peer_left(struct peer *peer)
+{
+    DL_DELETE(peer->server->peers, peer);
+    watch_idleness(peer->server);
+}
+
+static const struct peer_callbacks peer_callbacks = {.request = serve_request, .left = peer_left};
+
+static void accept_peers(uv_poll_t *poll, int status, int events);
+
+static void resume_accepting(uv_timer_t *timer)
+{
+    struct server *server = timer->loop->data;
+    uv_poll_start(&server->arrivals, UV_READABLE, accept_peers);
+}
+
+static void accept_peers(uv_poll_t *poll, int status, int events)
+{
+    struct server *server = poll->loop->data;
+    int socket = accept4(server->listener.socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (socket < 0) {
+        /* Out of descriptors, the socket stays readable, and polling it would spin. */
+        if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
+            log_warning("cannot accept a client: %s", strerror(errno));
+            uv_poll_stop(poll);
+            uv_timer_start(&server->accept_pause, resume_accepting, ACCEPT_PAUSE_MILLISECONDS, 0);
+        }
+        return;
+    }
+    struct error error;
+    struct peer *peer = peer_create(&server->loop, socket, &peer_callbacks, &error);
+    if (!peer) {
+        log_warning("cannot accept a client: %s", error.message);
+        return;
+    }
+    peer->server = server;
+    DL_APPEND(server->peers, peer);
+    watch_idleness(server);
+}
+
+static void stop_on_signal(uv_signal_t *handle, int number)
+{
+    server_stop(handle->loop->data);
+}
+
+static bool start_handles(struct server *server, struct error *error)
+{
+    static const int numbers[COUNT_OF(server->signals)] = {SIGINT, SIGTERM};
+    uv_timer_init(&server->loop, &server->accept_pause);
+    uv_timer_init(&server->loop, &server->idle);
+    int result = uv_poll_init(&server->loop, &server->arrivals, server->listener.socket);
+    for (size_t index = 0; result == 0 && index < COUNT_OF(numbers); index++) {
+        result = uv_signal_init(&server->loop, &server->signals[index]);
+        result = result ? result
+                        : uv_signal_start(&server->signals[index], stop_on_signal, numbers[index]);
+    }
+    result = result ? result : uv_poll_start(&server->arrivals, UV_READABLE, accept_peers);
+    return result == 0 || fail_system(error, -result, "cannot start the event loop");
+}
+
+static bool start_parts(struct server *server, const struct server_options *options,
+                        struct error *error)
+{
+    uv_loop_t *loop = &server->loop;
+    server->devices = devices_create(loop, &options->devices, error);
+    if (!server->devices) {
+        return false;
+    }
+    server->cache.devices = server->devices;
+    server->intake.host = server->devices->host;
+    server->cache.errands = pool_create(loop, "errand", ERRAND_THREADS, error);
+    server->scanners = pool_create(loop, "scanner", SCANNER_THREADS, error);
+    server->intake.reader = reader_create(loop, error);
+    return server->cache.errands && server->scanners && server->intake.reader;
+}
+
+struct server *server_create(const struct server_options *options, struct error *error)
+{
+    struct server *server = allocate(1, sizeof *server, error);
+    if (!server) {
+        return NULL;
+    }
+    int result = uv_loop_init(&server->loop);
+    if (result < 0) {
+        error_set_system(error, -result, "cannot make the event loop");
+        free(server);
+        return NULL;
+    }
+    server->loop.data = server;
+    server->idle_seconds = options->idle_seconds;
+    if (!listener_open(&server->listener, &options->address, error) ||
+        !start_handles(server, error) || !start_parts(server, options, error)) {
+        server_destroy(server);
+        return NULL;
+    }
+    return server;
+}
+
+void server_run(struct server *server)
+{
+    const struct device *host = server->devices->host;
+    log_info("serving %s with %u threads, %s, %s of host memory and %zu GPU%s",
+             server->listener.address.sun_path, pool_threads(host->pool),
+             reader_method(server->intake.reader), size_text(host->ledger.budget).text,
+             server->devices->count - 1, server->devices->count == 2 ? "" : "s");
+    uv_update_time(&server->loop);
+    watch_idleness(server);
+    uv_run(&server->loop, UV_RUN_DEFAULT);
+
+    /* Only now, because a scan or an upload that was under way may have added to it. */
+    cache_clear(&server->cache);
+    uv_run(&server->loop, UV_RUN_DEFAULT);
+}
+
+static void close_handle(void *handle)
+{
+    if (uv_handle_get_type(handle) != UV_UNKNOWN_HANDLE) {
+        uv_close(handle, NULL);
+    }
+}
+
+void server_stop(struct server *server)
+{
+    if (server->stopping) {
+        return;
+    }
+    server->stopping = true;
+    close_handle(&server->arrivals);
+    close_handle(&server->accept_pause);
+    close_handle(&server->idle);
+    /* With these closed, a second signal ends a daemon that is slow to stop. */
+    for (size_t index = 0; index < COUNT_OF(server->signals); index++) {
+        close_handle(&server->signals[index]);
+    }
+    listener_close(&server->listener);
+
+    struct peer *peer = NULL;
+    DL_FOREACH(server->peers, peer) {
+        peer_close(peer);
+    }
+}
+
+void server_destroy(struct server *server)
+{
+    server_stop(server);
+    reader_destroy(server->intake.reader);
+    pool_destroy(server->scanners);
+    pool_destroy(server->cache.errands);
+    devices_destroy(server->devices);
+    uv_run(&server->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&server->loop);
+    free(server);
+}
