@@ -120,7 +120,8 @@ GF_MUST_CHECK gf_status gf_client_stop_daemon(const gf_client *client);
 
 /*
  * Reads "cpu", "cuda" or "cuda:N", as the functions that take a device by name do. "cuda" is the
- * GPU of the thread's current context, else the first. NULL is "cuda" if there is a GPU, else "cpu".
+ * GPU of the thread's current context, else the first. NULL is "cuda" if there is a GPU, else
+ * "cpu".
  */
 GF_MUST_CHECK gf_status gf_device_find(const char *name, int *device);
 
@@ -147,6 +148,10 @@ const gf_tensor *gf_array_tensor(const gf_array *array);
 gf_array *gf_array_retain(gf_array *array);
 void gf_array_release(gf_array *array);
 
+/* Another array of the same memory: `count` rows from `first` on, `step` apart. Release it. */
+GF_MUST_CHECK gf_status gf_array_slice(gf_array *array, uint64_t first, uint64_t count,
+                                       uint64_t step, gf_array **slice);
+
 /* Copies the elements, in C order, to host memory, after all GPU work that is queued so far. */
 GF_MUST_CHECK gf_status gf_array_copy(const gf_array *array, void *target);
 
@@ -159,7 +164,7 @@ GF_MUST_CHECK gf_status gf_array_to_legacy_dlpack(gf_array *array, struct DLMana
 
 /*
  * Unmaps the GPU memory of closed loaders and released views, waiting for the GPU if there is any.
- * Making a loader or a view does this too, as does taking a batch from a loader with no `stream`.
+ * Making a GPU loader or view does this too, as does a batch from a GPU loader with no `stream`.
  */
 GF_MUST_CHECK gf_status gf_collect(void);
 
@@ -323,13 +328,16 @@ typedef struct gf_loader_options {
     void *stream;
 } gf_loader_options;
 
-/* End the loader with gf_loader_close. Its batches stay valid. */
+/* Nothing is made until the first gf_loader_next. Batches stay valid after gf_loader_close. */
 GF_MUST_CHECK gf_status gf_loader_create(const gf_dataset *dataset,
                                          const gf_loader_options *options, gf_loader **loader);
 void gf_loader_close(gf_loader *loader);
 
 /* The batches in an epoch. */
 uint64_t gf_loader_length(const gf_loader *loader);
+
+/* The name of each of a batch's arrays. NULL past the last. */
+const char *gf_loader_field(const gf_loader *loader, size_t index);
 
 /*
  * Waits for the batch at the loader's position and moves past it; one epoch follows another. End

@@ -1,0 +1,62 @@
+#include "client/api.h"
+
+#include "base/size.h"
+#include "proto/gpufeed.pb-c.h"
+
+#include <assert.h>
+#include <string.h>
+
+#define SAME_CODE(name)                                                       \
+    static_assert((int)GF_ERROR_##name == (int)ERROR_##name &&                \
+                      (int)GPUFEED__ERROR__CODE__##name == (int)ERROR_##name, \
+                  "the header, the protocol and base/error.h agree")
+
+SAME_CODE(INVALID);
+SAME_CODE(NOT_FOUND);
+SAME_CODE(PERMISSION);
+SAME_CODE(DATA);
+SAME_CODE(MEMORY);
+SAME_CODE(EXISTS);
+SAME_CODE(DEVICE);
+SAME_CODE(CONNECTION);
+SAME_CODE(VERSION);
+SAME_CODE(SYSTEM);
+SAME_CODE(INTERRUPTED);
+SAME_CODE(HELD);
+SAME_CODE(NO_VIEW);
+
+struct error *last_error(void)
+{
+    static _Thread_local struct error error;
+    return &error;
+}
+
+const char *gf_error_message(void)
+{
+    return last_error()->message;
+}
+
+const char *gf_version(void)
+{
+    return GPUFEED_VERSION;
+}
+
+bool options_read(void *options, size_t size, const void *given, struct error *error)
+{
+    memset(options, 0, size);
+    if (!given) {
+        return true;
+    }
+    size_t given_size = *(const size_t *)given;
+    if (given_size < sizeof(size_t)) {
+        return fail(error, ERROR_INVALID, "the options have no size; begin them with GF_OPTIONS");
+    }
+    for (size_t offset = size; offset < given_size; offset++) {
+        if (((const unsigned char *)given)[offset]) {
+            return fail(error, ERROR_VERSION, "an option is set that libgpufeed %s does not have",
+                        GPUFEED_VERSION);
+        }
+    }
+    memcpy(options, given, MIN(size, given_size));
+    return true;
+}

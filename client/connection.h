@@ -1,0 +1,63 @@
+/* A connection to the daemon. Each dataset, view and loader has its own, which is its lease. */
+#pragma once
+
+#include "proto/address.h"
+#include "proto/channel.h"
+#include "proto/messages.h"
+
+/* Where the daemon is, and how to wait for it. Objects copy it, so none depends on another. */
+struct endpoint {
+    struct sockaddr_un address;
+    bool (*interrupted)(void *context);
+    void *context;
+};
+
+/* The longest that any wait goes without asking whether it is interrupted. */
+#define PATIENCE_NANOSECONDS UINT64_C(100000000)
+
+struct connection {
+    struct channel channel;
+    struct endpoint endpoint;
+    uint64_t asked_at; /* whether it is interrupted */
+    bool is_inherited; /* by a forked child, in which it is closed */
+    struct connection *prev;
+    struct connection *next;
+};
+
+/* Connects and agrees on a version. ERROR_CONNECTION if no daemon is there. */
+MUST_CHECK struct connection *connection_open(const struct endpoint *endpoint, struct error *error);
+void connection_close(struct connection *connection);
+
+/* Does not wait. What the socket does not take at once goes out during later waits. */
+MUST_CHECK bool connection_send(struct connection *connection, const Gpufeed__Request *request,
+                                struct error *error);
+
+/* Sets `*reply` to NULL if none has come. An Error from the daemon is a failure. */
+MUST_CHECK bool connection_poll(struct connection *connection, Gpufeed__Reply **reply,
+                                struct error *error);
+
+/* Returns when there may be a reply, or after about that long. */
+MUST_CHECK bool connection_wait(struct connection *connection, uint64_t nanoseconds,
+                                struct error *error);
+
+/* Waits for the next reply. Free it with reply_free. */
+MUST_CHECK Gpufeed__Reply *connection_receive(struct connection *connection, struct error *error);
+
+/* Sends the request unless it is NULL, and waits for a reply of the given kind. */
+MUST_CHECK Gpufeed__Reply *connection_ask(struct connection *connection,
+                                          const Gpufeed__Request *request,
+                                          Gpufeed__Reply__KindCase kind, struct error *error);
+
+/* The same, on a connection that is made for the one question. */
+MUST_CHECK Gpufeed__Reply *endpoint_ask(const struct endpoint *endpoint,
+                                        const Gpufeed__Request *request,
+                                        Gpufeed__Reply__KindCase kind, struct error *error);
+
+/* Sleeps a little before something is tried again. */
+MUST_CHECK bool endpoint_pause(const struct endpoint *endpoint, struct error *error);
+
+/* Frees a reply that should not have come, and fails. */
+bool reply_reject(Gpufeed__Reply *reply, struct error *error);
+void reply_free(Gpufeed__Reply *reply);
+
+uint64_t monotonic_nanoseconds(void);

@@ -1,0 +1,170 @@
+/* Opening and describing datasets. */
+#include "client/dataset.h"
+
+#include "base/memory.h"
+#include "client/client.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+bool dataset_from_reply(struct connection *lease, Gpufeed__Reply *description, gf_dataset **result,
+                        struct error *error)
+{
+    const Gpufeed__Dataset *message = description ? description->dataset : NULL;
+    gf_dataset *dataset =
+        message ? allocate(1, sizeof *dataset + message->n_fields * sizeof(gf_field), error) : NULL;
+    if (!dataset) {
+        reply_free(description);
+        connection_close(lease);
+        return false;
+    }
+    dataset->lease = lease;
+    dataset->description = description;
+    dataset->info = (gf_dataset_info){
+        .name = message->name,
+        .length = message->length,
+        .token = message->token,
+        .signature = message->signature,
+        .field_count = message->n_fields,
+        .class_count = message->n_classes,
+        .classes = (const char *const *)message->classes,
+        .has_names = message->has_names,
+        .warning = *message->warning ? message->warning : NULL,
+    };
+    for (size_t index = 0; index < message->n_fields; index++) {
+        const Gpufeed__Field *field = message->fields[index];
+        dataset->fields[index] =
+            (gf_field){field->name, field->dtype, field->n_shape, field->shape};
+    }
+    *result = dataset;
+    return true;
+}
+
+static bool lease(const gf_client *client, const Gpufeed__Request *request, gf_dataset **result,
+                  struct error *error)
+{
+    struct connection *connection = connection_open(client_endpoint(client), error);
+    return connection &&
+           dataset_from_reply(
+               connection, connection_ask(connection, request, GPUFEED__REPLY__KIND_DATASET, error),
+               result, error);
+}
+
+/* A list of pointers to initialised selections, all in one allocation. */
+static Gpufeed__Selection **allocate_selections(size_t count, struct error *error)
+{
+    Gpufeed__Selection **list =
+        allocate(count, sizeof(Gpufeed__Selection *) + sizeof(Gpufeed__Selection), error);
+    for (size_t index = 0; list && index < count; index++) {
+        list[index] = (Gpufeed__Selection *)(list + count) + index;
+        gpufeed__selection__init(list[index]);
+    }
+    return list;
+}
+
+/* The daemon has another working directory. */
+static bool add_paths(Gpufeed__Open *request, const char *const *paths, size_t count,
+                      struct error *error)
+{
+    char folder[PATH_MAX] = "";
+    request->paths = allocate(count, sizeof *request->paths, error);
+    for (; request->paths && request->n_paths < count; request->n_paths++) {
+        const char *path = paths[request->n_paths];
+        if (!path || !*path) {
+            return fail(error, ERROR_INVALID, "a source's name or path is empty");
+        }
+        if (*path != '/' && !*folder && !getcwd(folder, sizeof folder)) {
+            return fail_system(error, errno, "cannot find the current directory");
+        }
+        request->paths[request->n_paths] =
+            *path == '/' ? duplicate(path, error) : format_text(error, "%s/%s", folder, path);
+        if (!request->paths[request->n_paths]) {
+            return false;
+        }
+    }
+    return request->paths != NULL;
+}
+
+static bool describe_source(Gpufeed__Open *request, const char *source,
+                            const gf_open_options *options, struct error *error)
+{
+    request->fields = allocate_selections(options->field_count, error);
+    if (!request->fields) {
+        return false;
+    }
+    for (; request->n_fields < options->field_count; request->n_fields++) {
+        const gf_selection *field = &options->fields[request->n_fields];
+        request->fields[request->n_fields]->name = wire_text(field->name);
+        request->fields[request->n_fields]->stored =
+            wire_text(field->stored ? field->stored : field->name);
+    }
+    request->is_list = options->files != NULL;
+    if (request->is_list) {
+        return add_paths(request, options->files, options->file_count, error);
+    }
+    request->name = wire_text(source && strchr(source, '/') ? NULL : source);
+    return add_paths(request, &source, 1, error);
+}
+
+gf_status gf_dataset_open(const gf_client *client, const char *source, const gf_open_options *given,
+                          gf_dataset **dataset)
+{
+    struct error *error = last_error();
+    gf_open_options options;
+    Gpufeed__Open request = GPUFEED__OPEN__INIT;
+    bool opened = options_read(&options, sizeof options, given, error) &&
+                  describe_source(&request, source, &options, error) &&
+                  lease(client, &REQUEST(OPEN, open, &request), dataset, error);
+    while (request.n_paths) {
+        free(request.paths[--request.n_paths]);
+    }
+    free((void *)request.paths);
+    free((void *)request.fields);
+    return status_of(opened);
+}
+
+gf_status gf_dataset_attach(const gf_client *client, uint64_t token, gf_dataset **dataset)
+{
+    Gpufeed__Attach request = GPUFEED__ATTACH__INIT;
+    request.token = token;
+    return status_of(lease(client, &REQUEST(ATTACH, attach, &request), dataset, last_error()));
+}
+
+gf_status gf_dataset_join(const gf_client *client, const gf_member *members, size_t count,
+                          gf_dataset **dataset)
+{
+    struct error *error = last_error();
+    Gpufeed__Join request = GPUFEED__JOIN__INIT;
+    request.n_fields = count;
+    request.fields = allocate_selections(count, error);
+    for (size_t index = 0; request.fields && index < count; index++) {
+        request.fields[index]->name = wire_text(members[index].name);
+        request.fields[index]->stored = wire_text(members[index].field);
+        request.fields[index]->token = members[index].dataset->info.token;
+    }
+    bool joined = request.fields && lease(client, &REQUEST(JOIN, join, &request), dataset, error);
+    free((void *)request.fields);
+    return status_of(joined);
+}
+
+void gf_dataset_close(gf_dataset *dataset)
+{
+    if (dataset) {
+        connection_close(dataset->lease);
+        reply_free(dataset->description);
+        free(dataset);
+    }
+}
+
+const gf_dataset_info *gf_dataset_describe(const gf_dataset *dataset)
+{
+    return &dataset->info;
+}
+
+const gf_field *gf_dataset_field(const gf_dataset *dataset, size_t index)
+{
+    return index < dataset->info.field_count ? &dataset->fields[index] : NULL;
+}

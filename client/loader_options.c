@@ -1,0 +1,103 @@
+/* From a caller's options to the request that starts a feed. */
+#include "base/memory.h"
+#include "client/dataset.h"
+#include "client/gpu.h"
+#include "client/loader.h"
+
+#include <stdlib.h>
+
+/* protobuf-c wants an array of pointers to each array of messages. */
+struct transform_messages {
+    Gpufeed__Transform *transforms;
+    Gpufeed__Transform **transform_list;
+    Gpufeed__Argument *arguments;
+    Gpufeed__Argument **argument_list;
+};
+
+static void describe_argument(const gf_argument *given, Gpufeed__Argument *message)
+{
+    gpufeed__argument__init(message);
+    message->name = wire_text(given->name);
+    message->n_numbers = given->count;
+    message->numbers = (double *)given->numbers;
+    message->text = wire_text(given->text);
+}
+
+static bool describe_transforms(const gf_transform *transforms, size_t count,
+                                struct transform_messages *messages, struct error *error)
+{
+    size_t argument_count = 0;
+    for (size_t index = 0; index < count; index++) {
+        argument_count += transforms[index].argument_count;
+    }
+    *messages = (struct transform_messages){
+        allocate(count, sizeof(Gpufeed__Transform), error),
+        allocate(count, sizeof(Gpufeed__Transform *), error),
+        allocate(argument_count, sizeof(Gpufeed__Argument), error),
+        allocate(argument_count, sizeof(Gpufeed__Argument *), error),
+    };
+    if (!messages->transforms || !messages->transform_list || !messages->arguments ||
+        !messages->argument_list) {
+        return false;
+    }
+
+    size_t used = 0;
+    for (size_t index = 0; index < count; index++) {
+        Gpufeed__Transform *message = &messages->transforms[index];
+        messages->transform_list[index] = message;
+        gpufeed__transform__init(message);
+        message->field = wire_text(transforms[index].field);
+        message->name = wire_text(transforms[index].name);
+        message->n_arguments = transforms[index].argument_count;
+        message->arguments = messages->argument_list + used;
+        for (size_t argument = 0; argument < message->n_arguments; argument++, used++) {
+            messages->argument_list[used] = &messages->arguments[used];
+            describe_argument(&transforms[index].arguments[argument], &messages->arguments[used]);
+        }
+    }
+    return true;
+}
+
+static Gpufeed__Feed describe_feed(const gf_dataset *dataset, const gf_loader_options *options,
+                                   const struct transform_messages *messages)
+{
+    Gpufeed__Feed request = GPUFEED__FEED__INIT;
+    request.token = dataset->info.token;
+    request.batch_size = options->batch_size;
+    request.shuffle = !options->in_order;
+    request.seed = options->seed;
+    request.drop_last = options->drop_last;
+    request.pad_last = options->pad_last;
+    request.rank = options->rank;
+    request.world = options->world;
+    request.n_fields = options->field_count;
+    request.fields = (char **)options->fields;
+    request.n_transforms = options->transform_count;
+    request.transforms = messages->transform_list;
+    request.prefetch = options->prefetch;
+    return request;
+}
+
+gf_status gf_loader_create(const gf_dataset *dataset, const gf_loader_options *given,
+                           gf_loader **result)
+{
+    struct error *error = last_error();
+    gf_loader_options options;
+    struct transform_messages messages = {0};
+    gf_loader *loader = NULL;
+    int device = GF_HOST;
+    if (options_read(&options, sizeof options, given, error) &&
+        device_find(options.device, &device, error) &&
+        describe_transforms(options.transforms, options.transform_count, &messages, error)) {
+        Gpufeed__Feed request = describe_feed(dataset, &options, &messages);
+        loader = loader_start(dataset_endpoint(dataset), &request, device, options.stream, error);
+    }
+    free(messages.transforms);
+    free((void *)messages.transform_list);
+    free(messages.arguments);
+    free((void *)messages.argument_list);
+    if (loader) {
+        *result = loader;
+    }
+    return status_of(loader);
+}

@@ -1,0 +1,234 @@
+/* The functions that make and use dataset capsules. */
+#include "client/python/extension/core.h"
+
+#include <stdlib.h>
+
+static void close_dataset(PyObject *capsule)
+{
+    gf_dataset_close(PyCapsule_GetPointer(capsule, DATASET_CAPSULE));
+}
+
+/* Ends a call that makes a dataset. If its arguments could not be parsed, the error is set. */
+static PyObject *finish(gf_status status, gf_dataset *dataset, struct scratch *scratch)
+{
+    scratch_free(scratch);
+    if (!dataset) {
+        return raise_status(status);
+    }
+    PyObject *capsule = PyCapsule_New(dataset, DATASET_CAPSULE, close_dataset);
+    if (!capsule) {
+        gf_dataset_close(dataset);
+    }
+    return capsule;
+}
+
+static bool parse_selection(PyObject *item, void *target, struct scratch **scratch)
+{
+    gf_selection *selection = target;
+    return PyArg_ParseTuple(item, "yy", &selection->name, &selection->stored);
+}
+
+PyObject *dataset_open(PyObject *module, PyObject *arguments)
+{
+    gf_client *client = NULL;
+    PyObject *source = NULL;
+    PyObject *fields = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&OO", to_client, &client, &source, &fields)) {
+        return NULL;
+    }
+    struct scratch *scratch = NULL;
+    gf_open_options options = {GF_OPTIONS(gf_open_options)};
+    const char *name = NULL;
+    if (PyTuple_Check(source)) {
+        options.files =
+            parse_tuple(source, sizeof(char *), parse_text, &options.file_count, &scratch);
+    } else {
+        parse_text(source, &name, &scratch);
+    }
+    options.fields =
+        parse_tuple(fields, sizeof(gf_selection), parse_selection, &options.field_count, &scratch);
+
+    gf_status status = GF_OK;
+    gf_dataset *dataset = NULL;
+    if (options.fields) {
+        UNLOCKED(status, gf_dataset_open(client, name, &options, &dataset));
+    }
+    return finish(status, dataset, scratch);
+}
+
+PyObject *dataset_attach(PyObject *module, PyObject *arguments)
+{
+    gf_client *client = NULL;
+    uint64_t token = 0;
+    if (!PyArg_ParseTuple(arguments, "O&K", to_client, &client, &token)) {
+        return NULL;
+    }
+    gf_status status = GF_OK;
+    gf_dataset *dataset = NULL;
+    UNLOCKED(status, gf_dataset_attach(client, token, &dataset));
+    return finish(status, dataset, NULL);
+}
+
+static bool parse_member(PyObject *item, void *target, struct scratch **scratch)
+{
+    gf_member *member = target;
+    return PyArg_ParseTuple(item, "yO&y", &member->name, to_dataset, &member->dataset,
+                            &member->field);
+}
+
+PyObject *dataset_join(PyObject *module, PyObject *arguments)
+{
+    gf_client *client = NULL;
+    PyObject *given = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&O", to_client, &client, &given)) {
+        return NULL;
+    }
+    struct scratch *scratch = NULL;
+    size_t count = 0;
+    const gf_member *members = parse_tuple(given, sizeof *members, parse_member, &count, &scratch);
+
+    gf_status status = GF_OK;
+    gf_dataset *dataset = NULL;
+    if (members) {
+        UNLOCKED(status, gf_dataset_join(client, members, count, &dataset));
+    }
+    return finish(status, dataset, scratch);
+}
+
+static bool parse_column(PyObject *item, void *target, struct scratch **scratch)
+{
+    gf_column *column = target;
+    gf_tensor *tensor = &column->tensor;
+    PyObject *address = NULL;
+    PyObject *shape = NULL;
+    PyObject *strides = NULL;
+    if (!PyArg_ParseTuple(item, "yOisOO", &column->name, &address, &tensor->device, &tensor->dtype,
+                          &shape, &strides)) {
+        return false;
+    }
+    tensor->data = PyLong_AsVoidPtr(address);
+    tensor->shape = parse_tuple(shape, sizeof(int64_t), parse_int64, &tensor->rank, scratch);
+    size_t count = tensor->rank;
+    if (strides != Py_None) {
+        tensor->strides = parse_tuple(strides, sizeof(int64_t), parse_int64, &count, scratch);
+    }
+    if (!PyErr_Occurred() && count != tensor->rank) {
+        PyErr_SetString(PyExc_ValueError, "an array's strides do not match its shape");
+    }
+    return !PyErr_Occurred();
+}
+
+PyObject *dataset_publish(PyObject *module, PyObject *arguments)
+{
+    gf_client *client = NULL;
+    const char *name = NULL;
+    PyObject *given = NULL;
+    PyObject *classes = NULL;
+    int replace = 0;
+    gf_publish_options options = {GF_OPTIONS(gf_publish_options)};
+    if (!PyArg_ParseTuple(arguments, "O&yOOsp", to_client, &client, &name, &given, &classes,
+                          &options.device, &replace)) {
+        return NULL;
+    }
+    struct scratch *scratch = NULL;
+    size_t count = 0;
+    options.replace = replace;
+    options.classes =
+        parse_tuple(classes, sizeof(char *), parse_text, &options.class_count, &scratch);
+    const gf_column *columns = parse_tuple(given, sizeof *columns, parse_column, &count, &scratch);
+
+    gf_status status = GF_OK;
+    gf_dataset *dataset = NULL;
+    if (columns) {
+        UNLOCKED(status, gf_dataset_publish(client, name, columns, count, &options, &dataset));
+    }
+    return finish(status, dataset, scratch);
+}
+
+static PyObject *describe_fields(const gf_dataset *dataset)
+{
+    PyObject *fields = PyList_New(0);
+    for (size_t index = 0; fields && gf_dataset_field(dataset, index); index++) {
+        const gf_field *field = gf_dataset_field(dataset, index);
+        PyObject *item = Py_BuildValue("NsN", text_object(field->name), field->dtype,
+                                       number_tuple(field->shape, field->rank));
+        if (!item || PyList_Append(fields, item) < 0) {
+            Py_CLEAR(fields);
+        }
+        Py_XDECREF(item);
+    }
+    return fields;
+}
+
+PyObject *dataset_describe(PyObject *module, PyObject *capsule)
+{
+    gf_dataset *dataset = NULL;
+    if (!to_dataset(capsule, &dataset)) {
+        return NULL;
+    }
+    const gf_dataset_info *info = gf_dataset_describe(dataset);
+    return Py_BuildValue("NKKKNNNN", text_object(info->name), info->length, info->token,
+                         info->signature, describe_fields(dataset),
+                         text_tuple(info->classes, info->class_count),
+                         PyBool_FromLong(info->has_names), text_object(info->warning));
+}
+
+PyObject *dataset_names(PyObject *module, PyObject *arguments)
+{
+    gf_dataset *dataset = NULL;
+    uint64_t first = 0;
+    uint64_t count = 0;
+    if (!PyArg_ParseTuple(arguments, "O&KK", to_dataset, &dataset, &first, &count)) {
+        return NULL;
+    }
+    gf_status status = GF_OK;
+    char **names = NULL;
+    UNLOCKED(status, gf_dataset_names(dataset, first, count, &names));
+    PyObject *result = names ? text_tuple((const char *const *)names, count) : raise_status(status);
+    free((void *)names);
+    return result;
+}
+
+PyObject *dataset_read(PyObject *module, PyObject *arguments)
+{
+    gf_dataset *dataset = NULL;
+    const char *field = NULL;
+    const char *rows = NULL;
+    Py_ssize_t rows_bytes = 0;
+    PyObject *array_type = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&yy#O", to_dataset, &dataset, &field, &rows, &rows_bytes,
+                          &array_type)) {
+        return NULL;
+    }
+    /* The contents of a bytes object are aligned for any type. */
+    gf_status status = GF_OK;
+    gf_batch *batch = NULL;
+    UNLOCKED(status, gf_dataset_read(dataset, *field ? field : NULL, (const uint64_t *)rows,
+                                     (size_t)rows_bytes / sizeof(uint64_t), &batch));
+    PyObject *arrays = batch ? PyList_New((Py_ssize_t)batch->field_count) : raise_status(status);
+    for (size_t index = 0; batch && arrays && index < batch->field_count; index++) {
+        PyObject *array = array_wrap(array_type, batch->arrays[index]);
+        if (!array || PyList_SetItem(arrays, (Py_ssize_t)index, array) < 0) {
+            Py_CLEAR(arrays);
+        }
+    }
+    gf_batch_release(batch);
+    return arrays;
+}
+
+PyObject *dataset_view(PyObject *module, PyObject *arguments)
+{
+    gf_dataset *dataset = NULL;
+    const char *field = NULL;
+    const char *device = NULL;
+    PyObject *array_type = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&ysO", to_dataset, &dataset, &field, &device, &array_type)) {
+        return NULL;
+    }
+    gf_status status = GF_OK;
+    gf_array *array = NULL;
+    UNLOCKED(status, gf_dataset_view(dataset, field, device, &array));
+    PyObject *result = array ? array_wrap(array_type, array) : raise_status(status);
+    gf_array_release(array);
+    return result;
+}

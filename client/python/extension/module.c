@@ -1,0 +1,114 @@
+/* The module, with the functions that concern clients and devices. */
+#include "client/python/extension/core.h"
+
+/* Runs Python's signal handlers during a wait, so that Ctrl-C ends it. */
+static bool is_interrupted(void *context)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    bool interrupted = PyErr_CheckSignals() < 0;
+    PyGILState_Release(state);
+    return interrupted;
+}
+
+static void close_client(PyObject *capsule)
+{
+    gf_client_close(PyCapsule_GetPointer(capsule, CLIENT_CAPSULE));
+}
+
+static PyObject *connect_client(PyObject *module, PyObject *arguments)
+{
+    gf_client_options options = {GF_OPTIONS(gf_client_options), .interrupted = is_interrupted};
+    if (!PyArg_ParseTuple(arguments, "yy", &options.socket, &options.daemon_program)) {
+        return NULL;
+    }
+    options.socket = *options.socket ? options.socket : NULL;
+    gf_status status = GF_OK;
+    gf_client *client = NULL;
+    UNLOCKED(status, gf_client_connect(&options, &client));
+    if (status != GF_OK) {
+        return raise_status(status);
+    }
+    PyObject *capsule = PyCapsule_New(client, CLIENT_CAPSULE, close_client);
+    if (!capsule) {
+        gf_client_close(client);
+        return NULL;
+    }
+    return Py_BuildValue("NNN", capsule, text_object(gf_client_socket(client)),
+                         PyBool_FromLong(gf_client_started_daemon(client)));
+}
+
+static PyObject *find_device(PyObject *module, PyObject *arguments)
+{
+    const char *name = NULL;
+    if (!PyArg_ParseTuple(arguments, "z", &name)) {
+        return NULL;
+    }
+    gf_status status = GF_OK;
+    int device = GF_HOST;
+    UNLOCKED(status, gf_device_find(name, &device));
+    return status == GF_OK ? PyLong_FromLong(device) : raise_status(status);
+}
+
+static PyObject *device_of(PyObject *module, PyObject *number)
+{
+    const void *address = PyLong_AsVoidPtr(number);
+    int device = GF_HOST;
+    gf_status status = PyErr_Occurred() ? GF_ERROR_INVALID : gf_device_of(address, &device);
+    return status == GF_OK ? PyLong_FromLong(device) : raise_status(status);
+}
+
+static PyObject *collect(PyObject *module, PyObject *unused)
+{
+    gf_status status = GF_OK;
+    UNLOCKED(status, gf_collect());
+    return status == GF_OK ? Py_NewRef(Py_None) : raise_status(status);
+}
+
+static PyMethodDef functions[] = {
+    {"connect", connect_client, METH_VARARGS, NULL},
+    {"find_device", find_device, METH_VARARGS, NULL},
+    {"device_of", device_of, METH_O, NULL},
+    {"collect", collect, METH_NOARGS, NULL},
+    {"describe_capsule", describe_capsule, METH_O, NULL},
+    {"open", dataset_open, METH_VARARGS, NULL},
+    {"attach", dataset_attach, METH_VARARGS, NULL},
+    {"join", dataset_join, METH_VARARGS, NULL},
+    {"publish", dataset_publish, METH_VARARGS, NULL},
+    {"describe", dataset_describe, METH_O, NULL},
+    {"names", dataset_names, METH_VARARGS, NULL},
+    {"read", dataset_read, METH_VARARGS, NULL},
+    {"view", dataset_view, METH_VARARGS, NULL},
+    {NULL},
+};
+
+static int add_type(PyObject *module, PyType_Spec *spec)
+{
+    PyObject *type = PyType_FromSpec(spec);
+    int result = type ? PyModule_AddType(module, (PyTypeObject *)type) : -1;
+    Py_XDECREF(type);
+    return result;
+}
+
+static int fill_module(PyObject *module)
+{
+    if (add_type(module, &array_spec) < 0 || add_type(module, &feed_spec) < 0) {
+        return -1;
+    }
+    return PyModule_AddStringConstant(module, "version", gf_version());
+}
+
+static PyModuleDef_Slot slots[] = {{Py_mod_exec, fill_module}, {0}};
+
+static PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT,
+    .m_name = "gpufeed._core",
+    .m_methods = functions,
+    .m_slots = slots,
+};
+
+PyMODINIT_FUNC PyInit__core(void);
+
+PyMODINIT_FUNC PyInit__core(void)
+{
+    return PyModuleDef_Init(&definition);
+}

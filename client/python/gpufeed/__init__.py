@@ -1,0 +1,59 @@
+"""Batches from one shared GPU cache, for any framework, with no copy.
+
+    train = gpufeed.open("/data/train.npz")
+    for batch in train.loader(256, framework="torch"):
+        step(batch["image"], batch["label"])
+
+Importing this package touches neither CUDA nor a framework.
+"""
+
+from gpufeed import transforms
+from gpufeed._array import Array
+from gpufeed._core import version as __version__
+from gpufeed._dataset import Dataset, FieldInfo
+from gpufeed._errors import (
+    AccessError,
+    ArgumentError,
+    BudgetError,
+    DaemonError,
+    DataError,
+    DeviceError,
+    Error,
+    FieldError,
+    FrameworkError,
+    HeldError,
+    NotFoundError,
+    OperatingSystemError,
+    SampleIndexError,
+    ViewError,
+)
+from gpufeed._field import Field
+from gpufeed._loader import Batch, Loader
+from gpufeed._sources import open, publish
+
+__all__ = [
+    "AccessError",
+    "ArgumentError",
+    "Array",
+    "Batch",
+    "BudgetError",
+    "DaemonError",
+    "DataError",
+    "Dataset",
+    "DeviceError",
+    "Error",
+    "Field",
+    "FieldError",
+    "FieldInfo",
+    "FrameworkError",
+    "HeldError",
+    "Loader",
+    "NotFoundError",
+    "OperatingSystemError",
+    "SampleIndexError",
+    "ViewError",
+    "__version__",
+    "open",
+    "publish",
+    "transforms",
+]

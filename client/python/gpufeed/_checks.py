@@ -1,0 +1,50 @@
+"""Turns the arguments that users give into those that the C layer takes."""
+
+import importlib
+import operator
+import os
+from types import ModuleType
+from typing import Any
+
+from gpufeed import _core
+from gpufeed._errors import ArgumentError, FrameworkError
+
+HOST = -1
+
+
+def whole(name: str, value: Any, lowest: int, highest: int = 2**64 - 1) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise ArgumentError(f"{name} must be a whole number, not {value!r}") from None
+    if not lowest <= number <= highest:
+        bound = f"at least {lowest}" if number < lowest else f"at most {highest}"
+        raise ArgumentError(f"{name} must be {bound}, not {number}")
+    return number
+
+
+def encode(what: str, text: Any) -> bytes:
+    """A name or path as the file system's bytes."""
+    if not isinstance(text, str | bytes | os.PathLike):
+        raise ArgumentError(f"{what} must be a string, not {text!r}")
+    encoded = os.fsencode(text)
+    if not encoded or b"\0" in encoded:
+        raise ArgumentError(f"{what} cannot be {text!r}")
+    return encoded
+
+
+def device_name(ordinal: int) -> str:
+    return "cpu" if ordinal == HOST else f"cuda:{ordinal}"
+
+
+def find_device(device: object) -> str:
+    """Settles None and "cuda" as "cpu" or "cuda:N". A torch.device does too, by its name."""
+    return device_name(_core.find_device(None if device is None else str(device)))
+
+
+def require(module: str, purpose: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        message = f"{purpose} needs the package {module}, which cannot be imported: {error}"
+        raise FrameworkError(message) from error

@@ -1,0 +1,160 @@
+"""ds[name]: one field of every sample."""
+
+from __future__ import annotations
+
+import math
+import os
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpufeed import _core
+from gpufeed._array import DLPACK_CPU, DLPACK_CUDA, Array, numpy_dtype
+from gpufeed._errors import ArgumentError, SampleIndexError, ViewError
+
+if TYPE_CHECKING:
+    from gpufeed._dataset import Dataset
+
+Rows = range | NDArray[np.int64]
+
+# numpy() reads so much at a time, so that it needs little of the daemon's budget.
+_READ_BYTES = 8 << 20
+_READ_ROWS = 1 << 16
+_READ_IMAGES = 16
+
+
+def pick_row(rows: Rows, index: int) -> int:
+    if not -len(rows) <= index < len(rows):
+        raise SampleIndexError(f"there is no sample {index} among {len(rows)}")
+    return int(rows[index])
+
+
+def _as_array(rows: Rows) -> NDArray[np.int64]:
+    if isinstance(rows, range):
+        return np.arange(rows.start, rows.stop, rows.step, dtype=np.int64)
+    return rows
+
+
+def _pick_rows(rows: Rows, key: Any) -> Rows:
+    if isinstance(key, slice):
+        return rows[key]
+    picks = np.asarray(key)
+    if picks.dtype == bool and picks.shape == (len(rows),):
+        picks = np.flatnonzero(picks)
+    if isinstance(key, tuple) or picks.ndim != 1 or (picks.size and picks.dtype.kind not in "iu"):
+        raise ArgumentError(
+            "a field is indexed by rows alone: a number, a slice, a list of numbers or a mask"
+        )
+    for extreme in (picks.min(), picks.max()) if picks.size else ():
+        pick_row(rows, int(extreme))
+    places = picks.astype(np.int64) % max(len(rows), 1)
+    return rows.start + rows.step * places if isinstance(rows, range) else rows[places]
+
+
+class Field:
+    """A whole field, or some of its rows. Nothing is read until it is used.
+
+    Through DLPack and the array interfaces it is a read-only view of the daemon's cache on the
+    dataset's device. Writing to a view on the GPU is a CUDA fault in the writer.
+    """
+
+    def __init__(self, dataset: Dataset, name: str, rows: Rows) -> None:
+        self.dataset = dataset
+        self.name = name
+        self._rows = rows
+        self._mapped: Array | None = None
+
+    @property
+    def shape(self) -> tuple[int | None, ...]:
+        return (len(self), *self.dataset.fields[self.name].shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any] | str:
+        return self.dataset.fields[self.name].dtype
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __repr__(self) -> str:
+        return f"gpufeed.Field({self.name!r}, shape={self.shape}, dtype={self.dtype})"
+
+    def __reduce__(self) -> Any:
+        return Field, (self.dataset, self.name, self._rows)
+
+    def __getitem__(self, key: Any) -> Any:
+        """For a number, that row as a NumPy copy. For a slice, list or mask, a Field of them."""
+        if isinstance(key, int | np.integer):
+            return self._read(np.array([pick_row(self._rows, int(key))])).numpy()[0]
+        return Field(self.dataset, self.name, _pick_rows(self._rows, key))
+
+    def _is_whole(self) -> bool:
+        return isinstance(self._rows, range) and self._rows == range(len(self.dataset))
+
+    def _read(self, rows: Rows) -> Array:
+        packed = _as_array(rows).astype(np.uint64).tobytes()
+        return _core.read(self.dataset._open_handle(), os.fsencode(self.name), packed, Array)[0]
+
+    def numpy(self) -> NDArray[Any]:
+        """A copy on the host, wherever the rows are. Images must all be of one size."""
+        dtype = numpy_dtype(str(self.dtype))
+        shape = tuple(size for size in self.shape[1:] if size is not None)
+        step = min(max(_READ_BYTES // max(math.prod(shape) * dtype.itemsize, 1), 1), _READ_ROWS)
+        if None in self.shape:
+            shape = self[0].shape if len(self) else (0, 0, *shape)
+            step = _READ_IMAGES
+
+        copy = np.empty((len(self), *shape), dtype)
+        for first in range(0, len(self), step):
+            piece = self._read(self._rows[first : first + step])
+            if piece.shape[1:] != shape:
+                raise ArgumentError(
+                    f"field {self.name!r} has samples of shape {shape} and {piece.shape[1:]}, so "
+                    "they make no one array; index them one by one, or use a loader with Resize"
+                )
+            piece._copy_to(copy[first:].ctypes.data)
+        return copy
+
+    def _view(self) -> Array:
+        # Kept, because the array interfaces hand out an address and leave its life to this object.
+        if self._mapped is None:
+            rows = self._rows
+            if not isinstance(rows, range) or rows.step < 0:
+                raise ViewError(
+                    f"these rows of field {self.name!r} are not a rising slice, so they are not "
+                    "one view of the cache; numpy() makes a copy"
+                )
+            handle = self.dataset._open_handle()
+            whole = _core.view(handle, os.fsencode(self.name), self.dataset.device, Array)
+            self._mapped = whole._slice(rows.start, len(rows), rows.step)
+        return self._mapped
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        kind, _, ordinal = self.dataset.device.partition(":")
+        return (DLPACK_CPU, 0) if kind == "cpu" else (DLPACK_CUDA, int(ordinal))
+
+    def __dlpack__(self, **arguments: Any) -> Any:
+        return self._view().__dlpack__(**arguments)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if self.dataset.device == "cpu":
+            raise AttributeError("the field is on the CPU")
+        return self._view().__cuda_array_interface__
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        if self.dataset.device != "cpu":
+            raise AttributeError("the field is on a GPU")
+        return self._view().__array_interface__
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        """NumPy comes here only if there is no array interface, and would otherwise iterate."""
+        raise ArgumentError(
+            f"NumPy cannot map field {self.name!r}, which is {self.dtype} on "
+            f"{self.dataset.device}; numpy() makes a copy on the host"
+        )

@@ -1,0 +1,252 @@
+"""Loaders, and the rules by which loops use up epochs."""
+
+from __future__ import annotations
+
+import functools
+import gc
+import warnings
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpufeed import _core
+from gpufeed._checks import whole
+from gpufeed._errors import ArgumentError, HeldError
+from gpufeed._frameworks import route_for
+from gpufeed._options import Options
+
+if TYPE_CHECKING:
+    from gpufeed._dataset import Dataset
+
+_STATE_VERSION = 1
+
+Step = Callable[[Any], Any]
+
+
+class Batch(dict[str, Any]):
+    """A dict from field name to array. The arrays are the caller's to write to."""
+
+    __slots__ = ("_indices",)
+    _indices: bytes
+
+    @property
+    def indices(self) -> NDArray[np.int64]:
+        """Each row's sample in the dataset, or -1 for padding."""
+        return np.frombuffer(self._indices, np.int64).copy()
+
+    @property
+    def valid(self) -> NDArray[np.bool_]:
+        """False for padding, which holds real samples that count elsewhere in the epoch."""
+        return self.indices >= 0
+
+
+def _as_tuple(names: tuple[str, ...], batch: Mapping[str, Any]) -> tuple[Any, ...]:
+    return tuple(batch[name] for name in names)
+
+
+class Loader:
+    """Batches of a dataset, made ahead by the daemon. `Dataset.loader` makes one.
+
+    An iterator claims the next epoch at its first batch, and ends earlier iterators. One that is
+    abandoned has used its epoch up. A loader is for one thread at a time.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        options: Options,
+        framework: str | None,
+        steps: tuple[Step, ...] = (),
+    ) -> None:
+        self._dataset = dataset
+        self._options = options
+        self._framework = framework
+        self._steps = steps
+        route = route_for(framework, options.device)
+        self._feed: _core.Feed | None = _core.Feed(dataset._open_handle(), options, Batch, *route)
+        self._length = self._feed.length()
+
+        # The epoch, and its samples that have been handed over on all ranks.
+        self._position = (0, 0)
+        # The iterator that has begun the position's epoch, if one has.
+        self._claimant: weakref.ref[_Epoch] | None = None
+
+    @property
+    def dataset(self) -> Dataset:
+        return self._dataset
+
+    @property
+    def batch_size(self) -> int:
+        return self._options.batch_size
+
+    @property
+    def device(self) -> str:
+        return self._options.device
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __repr__(self) -> str:
+        return f"<gpufeed.Loader of {len(self)} batches of {self.batch_size} on {self.device}>"
+
+    def __iter__(self) -> Iterator[Any]:
+        return _Epoch(self)
+
+    def peek(self) -> Any:
+        """The batch that comes next, in memory of its own. It uses nothing up."""
+        is_abandoned = self._claimant is not None and self._claimant() is None
+        feed = self._open_feed()
+        feed.seek(*((self._position[0] + 1, 0) if is_abandoned else self._position))
+        try:
+            return self._finish(self._take(feed))
+        finally:
+            feed.seek(*self._position)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Makes `epoch` the next. A position within it that was restored is kept."""
+        epoch = whole("epoch", epoch, 0, 2**63)
+        is_kept = self._claimant is None and self._position[0] == epoch
+        self._move(self._position if is_kept else (epoch, 0))
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the last batch handed over, as plain JSON. Any rank's serves all."""
+        return {
+            "version": _STATE_VERSION,
+            **self._identity(),
+            "epoch": self._position[0],
+            "samples": self._position[1],
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Goes on from a state, also with another batch size or world size."""
+        if not isinstance(state, Mapping) or state.get("version") != _STATE_VERSION:
+            raise ArgumentError(
+                f"this is not a loader state of version {_STATE_VERSION}: {state!r}"
+            )
+        for key, own in self._identity().items():
+            if state.get(key) != own:
+                raise ArgumentError(
+                    f"the state was saved with {key} {state.get(key)!r}, but this loader has {own!r}"
+                )
+        epoch = whole("the state's epoch", state.get("epoch"), 0, 2**63)
+        samples = whole("the state's samples", state.get("samples"), 0, len(self._dataset) - 1)
+        self._move((epoch, samples))
+
+    def map(self, function: Step) -> Loader:
+        """A new loader, from the same position, that yields `function(batch)`. It runs here."""
+        if not callable(function):
+            raise ArgumentError(f"map takes a function, not {function!r}")
+        steps = (*self._steps, function)
+        return _restore(self._dataset, self._options, self._framework, steps, self.state_dict())
+
+    def tuples(self, *names: str) -> Loader:
+        """A new loader that yields the given fields of each batch as a tuple."""
+        if not self._steps:
+            for name in names:
+                self._dataset._check_field(name)
+        return self.map(functools.partial(_as_tuple, names))
+
+    def stats(self) -> dict[str, Any]:
+        """`batches` taken, seconds `waited` for the daemon, and the slots' sizes and `segments`."""
+        return self._open_feed().stats()
+
+    def close(self) -> None:
+        """Gives the slots back. Batches that are still referenced stay valid."""
+        self._feed = None
+        if self.device != "cpu":
+            _core.collect()
+
+    def __enter__(self) -> Loader:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> Any:
+        # A stream's handle means nothing in another process.
+        options = self._options._replace(stream=0)
+        return _restore, (self._dataset, options, self._framework, self._steps, self.state_dict())
+
+    def _identity(self) -> dict[str, Any]:
+        """What a position is meaningless without. As text, since JSON readers round big numbers."""
+        return {
+            "data": f"{self._dataset._signature:016x}",
+            "seed": str(self._options.seed),
+            "shuffle": self._options.shuffle,
+        }
+
+    def _open_feed(self) -> _core.Feed:
+        if self._feed is None:
+            raise ArgumentError("the loader is closed")
+        return self._feed
+
+    def _move(self, position: tuple[int, int]) -> None:
+        self._open_feed().seek(*position)
+        self._position = position
+        self._claimant = None
+
+    def _take(self, feed: _core.Feed) -> Any:
+        try:
+            return feed.next()
+        except HeldError:
+            # Frameworks leave batches in reference cycles.
+            gc.collect()
+        return feed.next()
+
+    def _finish(self, batch: Any) -> Any:
+        for step in self._steps:
+            batch = step(batch)
+        return batch
+
+    def _begin_epoch(self) -> None:
+        if self._claimant is None:
+            return
+        if self._options.world > 1:
+            warnings.warn(
+                f"epoch {self._position[0]} was left unfinished and is used up; unless every rank "
+                "left it, call set_epoch so that they all take the same one next",
+                stacklevel=3,
+            )
+        self._move((self._position[0] + 1, 0))
+
+
+class _Epoch(Iterator[Any]):
+    """Not a generator, so that it outlives the error of one bad batch."""
+
+    def __init__(self, loader: Loader) -> None:
+        self._loader = loader
+        self._claim: weakref.ref[_Epoch] | None = None
+
+    def __next__(self) -> Any:
+        loader = self._loader
+        if self._claim is None:
+            loader._begin_epoch()
+        elif loader._claimant is not self._claim:
+            raise StopIteration
+
+        feed = loader._open_feed()
+        try:
+            batch = loader._take(feed)
+        finally:
+            # A bad batch is passed over, but an interrupted wait has used nothing up.
+            position = feed.tell()
+            if position != loader._position:
+                loader._position = position
+                self._claim = self._claim or weakref.ref(self)
+                loader._claimant = self._claim if position[1] else None
+        return loader._finish(batch)
+
+
+def _restore(
+    dataset: Dataset,
+    options: Options,
+    framework: str | None,
+    steps: tuple[Step, ...],
+    state: Mapping[str, Any],
+) -> Loader:
+    loader = Loader(dataset, options, framework, steps)
+    loader.load_state_dict(state)
+    return loader

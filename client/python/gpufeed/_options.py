@@ -1,0 +1,133 @@
+"""A loader's arguments, checked and put in the form that the C layer takes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from gpufeed._checks import find_device, whole
+from gpufeed._errors import ArgumentError
+from gpufeed.transforms import Argument, Transform
+
+if TYPE_CHECKING:
+    from gpufeed._dataset import Dataset
+
+Shard = tuple[int, int] | Literal["auto"] | None
+Transforms = Mapping[str, Sequence[Transform]]
+
+_LEGACY_DEFAULT_STREAM = 1
+_LARGEST_COUNT = 2**32 - 1
+
+
+class Options(NamedTuple):
+    """In the order in which the C layer reads them."""
+
+    batch_size: int
+    shuffle: bool
+    seed: int
+    drop_last: bool
+    pad_last: bool
+    rank: int
+    world: int
+    device: str
+    fields: tuple[bytes, ...]
+    transforms: tuple[tuple[bytes, bytes, tuple[Argument, ...]], ...]
+    prefetch: int
+    stream: int
+
+
+def _shard_from_environment() -> tuple[Any, Any]:
+    for names in (("RANK", "WORLD_SIZE"), ("SLURM_PROCID", "SLURM_NTASKS")):
+        if all(name in os.environ for name in names):
+            rank, world = (os.environ[name] for name in names)
+            if not (rank.isdecimal() and world.isdecimal()):
+                raise ArgumentError(f"{' and '.join(names)} are {rank!r} and {world!r}")
+            return int(rank), int(world)
+    return 0, 1
+
+
+def _shard(shard: Shard) -> tuple[int, int]:
+    if shard is None:
+        return 0, 1
+    if shard == "auto":
+        shard = _shard_from_environment()
+    if not isinstance(shard, tuple | list) or len(shard) != 2:
+        raise ArgumentError(f'shard must be (rank, world) or "auto", not {shard!r}')
+    world = whole("the world of shard", shard[1], 1, _LARGEST_COUNT)
+    return whole("the rank of shard", shard[0], 0, world - 1), world
+
+
+def _chain(field: str, chain: Any) -> list[Transform]:
+    steps = list(chain) if isinstance(chain, list | tuple) else [chain]
+    for step in steps:
+        if not isinstance(step, Transform):
+            raise ArgumentError(
+                f"field {field!r}: {step!r} is not one of gpufeed.transforms, which run in the "
+                "daemon; use those, and loader.map(function) for code of your own"
+            )
+    return steps
+
+
+def _transforms(
+    dataset: Dataset, transforms: Transforms | None
+) -> tuple[tuple[bytes, bytes, tuple[Argument, ...]], ...]:
+    if transforms is not None and not isinstance(transforms, Mapping):
+        example = next(iter(dataset.fields))
+        raise ArgumentError(f"transforms are given by field, as in {{{example!r}: [...]}}")
+    return tuple(
+        (dataset._check_field(field), step.name.encode(), step.arguments())
+        for field, chain in (transforms or {}).items()
+        for step in _chain(field, chain)
+    )
+
+
+def _fields(dataset: Dataset, fields: Sequence[str] | None) -> tuple[bytes, ...]:
+    if fields is None:
+        return ()
+    names = [fields] if isinstance(fields, str) else list(fields)
+    if not names:
+        raise ArgumentError("fields is empty")
+    return tuple(map(dataset._check_field, names))
+
+
+def _stream(stream: Any) -> int:
+    """The handle of a PyTorch or CuPy stream, or of one that speaks __cuda_stream__."""
+    if stream is None:
+        return 0
+    if hasattr(stream, "__cuda_stream__"):
+        stream = stream.__cuda_stream__()[1]
+    handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    return whole("stream", handle, 0) or _LEGACY_DEFAULT_STREAM
+
+
+def loader_options(
+    dataset: Dataset,
+    *,
+    batch_size: int,
+    shuffle: bool,
+    seed: int,
+    drop_last: bool,
+    pad_last: bool,
+    fields: Sequence[str] | None,
+    transforms: Transforms | None,
+    shard: Shard,
+    device: str,
+    prefetch: int | None,
+    stream: Any,
+) -> Options:
+    rank, world = _shard(shard)
+    return Options(
+        batch_size=whole("batch_size", batch_size, 1),
+        shuffle=bool(shuffle),
+        seed=whole("seed", seed, -(2**63)) % 2**64,
+        drop_last=bool(drop_last),
+        pad_last=bool(pad_last),
+        rank=rank,
+        world=world,
+        device=find_device(device),
+        fields=_fields(dataset, fields),
+        transforms=_transforms(dataset, transforms),
+        prefetch=0 if prefetch is None else whole("prefetch", prefetch, 1, _LARGEST_COUNT),
+        stream=_stream(stream),
+    )

@@ -1,0 +1,236 @@
+"""open and publish: from what a user has to a dataset."""
+
+from __future__ import annotations
+
+import functools
+import glob
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+from gpufeed import _core
+from gpufeed._checks import HOST, device_name, encode, find_device
+from gpufeed._daemon import Daemon, connect
+from gpufeed._dataset import Dataset, Opener
+from gpufeed._errors import ArgumentError, DataError, NotFoundError
+from gpufeed._field import Field
+from gpufeed._foreign import is_array, locate
+
+Fields = Sequence[str] | Mapping[str, str] | None
+Selection = tuple[tuple[bytes, bytes], ...]
+
+_PATH = str | bytes | os.PathLike
+
+
+def open(source: Any, *, fields: Fields = None, device: str | None = None) -> Dataset:
+    """Opens a dataset in the daemon, starting a daemon if none answers.
+
+    Args:
+        source: A published name ("./name" is always a path); a file, folder or glob pattern; a list
+            of image files; or a dict from field name to any of these, to an array, or to an open
+            dataset of one field.
+        fields: A list of fields to select, or {new: stored} to select and rename.
+        device: "cuda", "cuda:N" or "cpu". By default it is settled at first use: the GPU of the
+            current CUDA context, else the first GPU, else the CPU.
+    """
+    device = None if device is None else str(device)
+    daemon = connect()
+    if isinstance(source, Mapping):
+        dataset = _join(daemon, _select(source, fields), device)
+    else:
+        dataset = _open_files(daemon, source, _selection(fields), device)
+    if dataset._warning:
+        warnings.warn(ascii(dataset._warning)[1:-1], stacklevel=2)
+    return dataset
+
+
+def publish(
+    name: str, data: Mapping[str, Any], *, device: str | None = None, replace: bool = False
+) -> Dataset:
+    """Copies arrays into the daemon's cache, where any process can open them by name.
+
+    Publishing the same content again only opens it, so every trainer may make this call.
+
+    Args:
+        name: What to open it as, until the daemon exits.
+        data: A dict of arrays of one length: anything with DLPack or an array interface. Arrays on
+            a GPU are copied on the GPU. Strings become int64 codes into the sorted `classes`.
+        device: Where to cache it. By default the arrays' GPU, and otherwise as for `open`.
+        replace: Let other content take the name over. Open datasets keep the old.
+    """
+    if not isinstance(data, Mapping) or not data:
+        raise ArgumentError('data must be a dict of arrays, as in {"image": x, "label": y}')
+    return _publish(connect(), encode("the name", name), data, device, replace)
+
+
+def _publish(
+    daemon: Daemon, name: bytes, data: Mapping[str, Any], device: str | None, replace: bool
+) -> Dataset:
+    arrays = {encode("a field's name", key): locate(key, value) for key, value in data.items()}
+    classes = {array.classes for array in arrays.values() if array.classes}
+    if len(classes) > 1:
+        raise ArgumentError("a dataset has one set of classes, so only one field can hold strings")
+    gpus = [array.device for array in arrays.values() if array.device != HOST]
+    if device is None and gpus:
+        device = device_name(gpus[0])
+
+    columns = tuple(
+        (key, array.address, array.device, array.dtype, array.shape, array.strides)
+        for key, array in arrays.items()
+    )
+    labels = tuple(map(os.fsencode, classes.pop() if classes else ()))
+    handle = _core.publish(daemon.handle, name, columns, labels, find_device(device), replace)
+    opener = functools.partial(_reopen, name, ()) if name else None
+    return Dataset(daemon, handle, opener, None if device is None else str(device))
+
+
+# ---- Files ----
+
+
+def _selection(fields: Fields) -> Selection:
+    if fields is None:
+        return ()
+    names = [fields] if isinstance(fields, str) else list(fields)
+    if not names:
+        raise ArgumentError("fields is empty")
+    stored = [fields[name] for name in names] if isinstance(fields, Mapping) else names
+    return tuple(
+        (encode("a field's name", new), encode("a field's name", old))
+        for new, old in zip(names, stored, strict=True)
+    )
+
+
+def _reopen(
+    source: bytes | tuple[bytes, ...], selection: Selection, daemon: Daemon
+) -> _core.DatasetHandle:
+    return _core.open(daemon.handle, source, selection)
+
+
+def _absolute(path: bytes) -> bytes:
+    # Not abspath, which would resolve ".." before symbolic links.
+    return path if os.path.isabs(path) else os.path.join(os.getcwdb(), path)
+
+
+def _expand(pattern: bytes) -> bytes | tuple[bytes, ...]:
+    matches = sorted(glob.glob(_absolute(pattern), recursive=True))
+    if not matches:
+        raise NotFoundError(f"no file is named or matches {os.fsdecode(pattern)!r}")
+    return matches[0] if len(matches) == 1 else tuple(matches)
+
+
+def _open_files(daemon: Daemon, source: Any, selection: Selection, device: str | None) -> Dataset:
+    target: bytes | tuple[bytes, ...]
+    if isinstance(source, list | tuple):
+        target = tuple(_absolute(os.path.expanduser(encode("a path", path))) for path in source)
+    elif isinstance(source, _PATH):
+        target = os.path.expanduser(encode("the source", source))
+        if isinstance(source, os.PathLike) or b"/" in target:
+            target = _absolute(target)
+    else:
+        raise ArgumentError(
+            f"cannot open a {type(source).__name__}; give a path, a list of paths, or a dict such as "
+            '{"data": array}'
+        )
+
+    try:
+        handle = _reopen(target, selection, daemon)
+    except NotFoundError:
+        # Only now, because a real name may have brackets in it.
+        if isinstance(target, tuple) or glob.escape(os.fsencode(source)) == os.fsencode(source):
+            raise
+        target = _expand(os.path.expanduser(os.fsencode(source)))
+        handle = _reopen(target, selection, daemon)
+
+    dataset = Dataset(daemon, handle, None, device)
+    # A bare name was a file here if the dataset's name is a path. Elsewhere it must be that file.
+    if isinstance(target, bytes) and os.path.isabs(dataset._name):
+        target = _absolute(target)
+    dataset._opener = functools.partial(_reopen, target, selection)
+    return dataset
+
+
+# ---- Dicts ----
+
+
+class _Member(NamedTuple):
+    name: str
+    dataset: Dataset
+    field: str
+    is_sorted: bool
+    """Whether gpufeed chose the samples' order, as it does for a folder or a pattern."""
+
+
+def _select(source: Mapping[str, Any], fields: Fields) -> Mapping[str, Any]:
+    selection = [(os.fsdecode(new), os.fsdecode(old)) for new, old in _selection(fields)]
+    for _, stored in selection:
+        if stored not in source:
+            raise ArgumentError(f"there is no field {stored!r} in the dict")
+    return {new: source[stored] for new, stored in selection} or source
+
+
+def _is_file_list(value: object) -> bool:
+    """Strings may be paths or labels. A label has no extension, or one such as the 5 of "0.5"."""
+    if not isinstance(value, list | tuple) or not value:
+        return False
+    return isinstance(value[0], _PATH) and os.path.splitext(os.fsdecode(value[0]))[1][1:2].isalpha()
+
+
+def _member(daemon: Daemon, name: str, value: Any, device: str | None) -> _Member:
+    if isinstance(value, Field) and value._is_whole():
+        return _Member(name, value.dataset, value.name, is_sorted=False)
+    if isinstance(value, Dataset):
+        dataset = value
+    elif isinstance(value, _PATH) or _is_file_list(value):
+        dataset = _open_files(daemon, value, (), device)
+    elif is_array(value) or isinstance(value, list | tuple | range):
+        dataset = _publish(daemon, b"", {name: value}, device, replace=False)
+    else:
+        raise ArgumentError(f"field {name!r} is a {type(value).__name__}, not a source or an array")
+
+    if len(dataset.fields) > 1 and name not in dataset.fields:
+        known = ", ".join(map(repr, dataset.fields))
+        raise ArgumentError(
+            f"field {name!r}: its source has the fields {known}; open it with fields=[one of them]"
+        )
+    field = name if name in dataset.fields else next(iter(dataset.fields))
+    return _Member(name, dataset, field, isinstance(value, _PATH) and dataset.names is not None)
+
+
+def _check_pairing(members: list[_Member]) -> None:
+    first = next((member for member in members if member.is_sorted), None)
+    if first is None or len(first.dataset) == 1:
+        return
+    for member in members:
+        if not member.is_sorted:
+            raise ArgumentError(
+                f"field {first.name!r} is in sorted order, which need not be that of field "
+                f"{member.name!r}; give {first.name!r} as a list of files in the same order"
+            )
+        if member is not first:
+            for one, other in zip(
+                first.dataset.names or (), member.dataset.names or (), strict=False
+            ):
+                if PurePath(one).stem != PurePath(other).stem:
+                    raise DataError(
+                        f"fields {first.name!r} and {member.name!r} pair by name, but {one!r} falls "
+                        f"beside {other!r}"
+                    )
+
+
+def _rejoin(members: list[_Member], daemon: Daemon) -> _core.DatasetHandle:
+    parts = tuple(
+        (os.fsencode(member.name), member.dataset._open_handle(), os.fsencode(member.field))
+        for member in members
+    )
+    return _core.join(daemon.handle, parts)
+
+
+def _join(daemon: Daemon, source: Mapping[str, Any], device: str | None) -> Dataset:
+    for name in source:
+        encode("a field's name", name)
+    members = [_member(daemon, name, value, device) for name, value in source.items()]
+    _check_pairing(members)
+    opener: Opener = functools.partial(_rejoin, members)
+    return Dataset(daemon, opener(daemon), opener, device)
