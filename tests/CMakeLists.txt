@@ -9,3 +9,5 @@ foreach(source IN LISTS tests)
   target_link_libraries(${name} PRIVATE server client PkgConfig::CMOCKA PkgConfig::MINIZIP)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+add_subdirectory(simulated_cuda)

@@ -1,0 +1,11 @@
+set(borrowed base/dtype.c base/error.c base/memory.c kernels/cuda/grid.c kernels/host/jpeg.c
+    kernels/host/launch.c kernels/host/remap.c kernels/host/resample.c)
+list(TRANSFORM borrowed PREPEND ${PROJECT_SOURCE_DIR}/)
+
+add_library(simulated_cuda SHARED devices.c kernels.c memory.c streams.c ${borrowed})
+set_target_properties(simulated_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+                      C_VISIBILITY_PRESET hidden)
+# No sanitizers, because a plain Python loads it too.
+target_compile_options(simulated_cuda PRIVATE -fno-sanitize=all -O2 -ffp-contract=off)
+target_link_options(simulated_cuda PRIVATE -fno-sanitize=all LINKER:--no-undefined)
+target_link_libraries(simulated_cuda PRIVATE Threads::Threads m)

@@ -1,0 +1,161 @@
+/* Launches run the host's kernels, after the checks that a GPU makes and a CPU does not. */
+#include "kernels/host/kernels.h"
+#include "kernels/cuda/grid.h"
+#include "kernels/jpeg_index.h"
+#include "tests/simulated_cuda/driver.h"
+
+#include <stdlib.h>
+
+#define FAT_BINARY_MAGIC UINT32_C(0xba55ed50)
+
+enum {
+    BLOCK_THREADS_MAX = 1024,
+    BLOCK_DEPTH_MAX = 64,
+    GRID_SIDE_MAX = 65535, /* along the second and third axes */
+};
+
+struct cuda_function {
+    cuda_context context;
+    unsigned index;
+};
+
+struct cuda_module {
+    struct cuda_function functions[FUNCTION_COUNT];
+};
+
+/* ---- Modules ---- */
+
+int cuModuleLoadData(cuda_module *module, const void *image)
+{
+    BEGIN_CALL(WITH_CONTEXT);
+    REQUIRE(*(const uint32_t *)image == FAT_BINARY_MAGIC, CUDA_INVALID_IMAGE);
+    *module = malloc(sizeof **module);
+    for (unsigned index = 0; *module && index < FUNCTION_COUNT; index++) {
+        (*module)->functions[index] = (struct cuda_function){context_current(), index};
+    }
+    return *module ? CUDA_OK : CUDA_OUT_OF_MEMORY;
+}
+
+int cuModuleUnload(cuda_module module)
+{
+    BEGIN_CALL(WITH_CONTEXT);
+    REQUIRE(module && module->functions[0].context == context_current(), CUDA_INVALID_HANDLE);
+    free(module);
+    return CUDA_OK;
+}
+
+int cuModuleGetFunction(cuda_function *function, cuda_module module, const char *name)
+{
+    BEGIN_CALL(WITH_CONTEXT);
+    for (size_t index = 0; index < FUNCTION_COUNT; index++) {
+        if (!strcmp(name, cuda_function_names[index])) {
+            *function = &module->functions[index];
+            return CUDA_OK;
+        }
+    }
+    return CUDA_NOT_FOUND;
+}
+
+/* ---- Launching ---- */
+
+int cuLaunchKernel(cuda_function function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                   cuda_stream stream, void **arguments, void **extra)
+{
+    BEGIN_CALL(WITH_CONTEXT);
+    uint64_t threads = (uint64_t)block_x * block_y * block_z;
+    REQUIRE(function && function->context == context_current(), CUDA_INVALID_HANDLE);
+    REQUIRE(grid_x && grid_y && grid_z && grid_x <= INT32_MAX, CUDA_INVALID_VALUE);
+    REQUIRE(grid_y <= GRID_SIDE_MAX && grid_z <= GRID_SIDE_MAX, CUDA_INVALID_VALUE);
+    REQUIRE(threads && threads <= BLOCK_THREADS_MAX, CUDA_INVALID_VALUE);
+    REQUIRE(block_z <= BLOCK_DEPTH_MAX && arguments && !extra, CUDA_INVALID_VALUE);
+    REQUIRE(function->index == grid_for(arguments[0]).function, CUDA_INVALID_VALUE);
+    return stream_queue_launch(stream, arguments[0]);
+}
+
+/* ---- Running ---- */
+
+/* Whether a kernel may load or store that many bytes, `unit` at a time. */
+static bool reaches(cuda_context context, const void *address, uint64_t bytes, uint64_t unit,
+                    int access)
+{
+    return (uintptr_t)address % unit == 0 &&
+           memory_classify(context, address, bytes, access) == MEMORY_DEVICE;
+}
+
+#define REQUIRE_READS(address, bytes, unit) \
+    REQUIRE(reaches(context, address, bytes, unit, CUDA_ACCESS_READ), CUDA_ILLEGAL_ADDRESS)
+#define REQUIRE_WRITES(address, bytes, unit) \
+    REQUIRE(reaches(context, address, bytes, unit, CUDA_ACCESS_READ_WRITE), CUDA_ILLEGAL_ADDRESS)
+
+static int check_gather(cuda_context context, const struct launch *launch)
+{
+    const struct gather_job *jobs = launch->jobs;
+    uint64_t unit = UINT64_C(1) << (grid_for(launch).function - FUNCTION_GATHER);
+    REQUIRE_READS(jobs, launch->job_count * sizeof *jobs, _Alignof(struct gather_job));
+    for (const struct gather_job *job = jobs; job < jobs + launch->job_count; job++) {
+        REQUIRE_READS(job->source, launch->row_bytes, unit);
+        REQUIRE_WRITES(job->target, launch->row_bytes, unit);
+    }
+    return CUDA_OK;
+}
+
+static int check_jpeg(cuda_context context, const struct launch *launch)
+{
+    const struct jpeg_job *jobs = launch->jobs;
+    uint64_t tiles = 0;
+    REQUIRE_READS(jobs, launch->job_count * sizeof *jobs, _Alignof(struct jpeg_job));
+    for (const struct jpeg_job *job = jobs; job < jobs + launch->job_count; job++) {
+        uint64_t pixels = (uint64_t)job->area.width * (uint64_t)job->area.height;
+        REQUIRE_READS(job->source, jpeg_words_offset(&job->picture) + 4 * job->word_count, 4);
+        REQUIRE_WRITES(job->planes, (uint64_t)jpeg_plane_offset(job, job->picture.components), 8);
+        REQUIRE_WRITES(job->pixels, pixels * sizeof *job->pixels, 16);
+
+        /* The host's kernel has no tiles, so it would not notice. */
+        REQUIRE(job->first_tile == tiles, CUDA_ILLEGAL_ADDRESS);
+        tiles += divide_up((uint64_t)job->runs.width * (uint64_t)job->runs.height, JPEG_TILE_RUNS);
+    }
+    REQUIRE(launch->kernel != KERNEL_JPEG_BLOCKS || launch->tile_count == tiles,
+            CUDA_ILLEGAL_ADDRESS);
+    return CUDA_OK;
+}
+
+static int check_render(cuda_context context, const struct launch *launch)
+{
+    const struct render_job *jobs = launch->jobs;
+    const struct render *render = &launch->render;
+    uint64_t channels = (uint64_t)render->channels;
+    uint64_t source_unit = dtypes[render->source_type].size;
+    uint64_t target_unit = dtypes[render->target_type].size;
+    REQUIRE_READS(jobs, launch->job_count * sizeof *jobs, _Alignof(struct render_job));
+    if (render->affine) {
+        REQUIRE_READS(render->affine, channels * sizeof *render->affine, _Alignof(struct affine));
+    }
+    for (const struct render_job *job = jobs; job < jobs + launch->job_count; job++) {
+        uint64_t elements = (uint64_t)job->x.size * (uint64_t)job->y.size * channels;
+        REQUIRE_READS(job->source, source_unit, source_unit);
+        REQUIRE_WRITES(job->target, elements * target_unit, target_unit);
+        REQUIRE(job->x.size <= render->largest_width && job->y.size <= render->largest_height,
+                CUDA_ILLEGAL_ADDRESS);
+    }
+    return CUDA_OK;
+}
+
+static int check_digest(cuda_context context, const struct launch *launch)
+{
+    REQUIRE_READS(launch->digest.words, round_up(launch->digest.bytes, 8), 8);
+    REQUIRE_WRITES(launch->digest.sum, 8, 8);
+    return CUDA_OK;
+}
+
+int kernel_run(cuda_context context, const struct launch *launch)
+{
+    static int (*const checks[KERNEL_COUNT])(cuda_context, const struct launch *) = {
+        [KERNEL_GATHER] = check_gather,    [KERNEL_JPEG_BLOCKS] = check_jpeg,
+        [KERNEL_JPEG_COLOUR] = check_jpeg, [KERNEL_REMAP] = check_render,
+        [KERNEL_RESAMPLE] = check_render,  [KERNEL_DIGEST] = check_digest,
+    };
+    struct error error;
+    int result = checks[launch->kernel](context, launch);
+    return result != CUDA_OK || host_launch(launch, &error) ? result : CUDA_OUT_OF_MEMORY;
+}
