@@ -15,7 +15,8 @@ DLPACK_CUDA = 2
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
     if name == "bfloat16":
-        return np.dtype(require("ml_dtypes", "bfloat16 in NumPy").bfloat16)
+        # Importing it teaches NumPy the name.
+        require("ml_dtypes", "bfloat16 in NumPy")
     return np.dtype(name)
 
 

@@ -1,5 +1,6 @@
 """Finding where another library's array lies, without copying it."""
 
+import ctypes
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,12 +59,15 @@ def _from_dlpack(name: str, value: Any) -> Foreign:
         raise ArgumentError(f"field {name!r} is neither in host memory nor on an NVIDIA GPU")
     if lanes != 1 or not (code in _DLPACK_KINDS or code == _DLPACK_BOOL):
         raise ArgumentError(f"field {name!r} has the type {value.dtype}, which is not supported")
+    if strides is not None:
+        # CuPy divides a negative stride as if it were unsigned. Wrapping the product undoes that.
+        strides = tuple(ctypes.c_int64(stride * bits // 8).value for stride in strides)
     return Foreign(
         address,
         ordinal if kind in (DLPACK_CUDA, _DLPACK_MANAGED) else HOST,
         "bool" if code == _DLPACK_BOOL else f"{_DLPACK_KINDS[code]}{bits}",
         shape,
-        None if strides is None else tuple(stride * bits // 8 for stride in strides),
+        strides,
         capsule,
     )
 

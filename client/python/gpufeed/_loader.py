@@ -129,7 +129,7 @@ class Loader:
         for key, own in self._identity().items():
             if state.get(key) != own:
                 raise ArgumentError(
-                    f"the state was saved with {key} {state.get(key)!r}, but this loader has {own!r}"
+                    f"the state was saved with {key} {state.get(key)!r}; this loader has {own!r}"
                 )
         epoch = whole("the state's epoch", state.get("epoch"), 0, 2**63)
         samples = whole("the state's samples", state.get("samples"), 0, len(self._dataset) - 1)

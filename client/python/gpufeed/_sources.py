@@ -21,7 +21,7 @@ from gpufeed._foreign import is_array, locate
 Fields = Sequence[str] | Mapping[str, str] | None
 Selection = tuple[tuple[bytes, bytes], ...]
 
-_PATH = str | bytes | os.PathLike
+_PATH = (str, bytes, os.PathLike)
 
 
 def open(source: Any, *, fields: Fields = None, device: str | None = None) -> Dataset:
@@ -130,8 +130,8 @@ def _open_files(daemon: Daemon, source: Any, selection: Selection, device: str |
             target = _absolute(target)
     else:
         raise ArgumentError(
-            f"cannot open a {type(source).__name__}; give a path, a list of paths, or a dict such as "
-            '{"data": array}'
+            f"cannot open a {type(source).__name__}; give a path, a list of paths, or a dict "
+            'such as {"data": array}'
         )
 
     try:
@@ -214,8 +214,8 @@ def _check_pairing(members: list[_Member]) -> None:
             ):
                 if PurePath(one).stem != PurePath(other).stem:
                     raise DataError(
-                        f"fields {first.name!r} and {member.name!r} pair by name, but {one!r} falls "
-                        f"beside {other!r}"
+                        f"fields {first.name!r} and {member.name!r} pair by name, but {one!r} "
+                        f"falls beside {other!r}"
                     )
 
 

@@ -1,0 +1,100 @@
+"""What the benchmarks share: their data, a daemon of their own, and timing."""
+
+import argparse
+import contextlib
+import itertools
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import gpufeed
+from gpufeed import transforms as T
+
+IMAGENET = {
+    "image": [
+        T.RandomResizedCrop(224),
+        T.RandomHorizontalFlip(),
+        T.ToDtype("bfloat16", scale=True),
+        T.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+        T.ChannelsFirst(),
+    ]
+}
+
+
+def parse_arguments(description: str | None, photos: bool) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    if photos:
+        parser.add_argument("photos", type=Path, help="a folder of JPEG photographs")
+        parser.add_argument("--files", type=int, default=30_000, help="copy them to so many files")
+    parser.add_argument("output", type=Path, help="the folder for the results")
+    return parser.parse_args()
+
+
+def save(output: Path, name: str, results: object) -> None:
+    text = json.dumps(results, indent=2)
+    output.mkdir(parents=True, exist_ok=True)
+    (output / f"{name}.json").write_text(text + "\n")
+    print(name, text)
+
+
+@contextlib.contextmanager
+def copied(photos: Path, count: int) -> Iterator[Path]:
+    """Real copies, in class folders, so that the cache is far larger than the GPU's L2."""
+    originals = sorted(photos.iterdir())
+    with tempfile.TemporaryDirectory() as folder:
+        for number in range(count):
+            label = Path(folder, f"class-{number % len(originals):04}")
+            label.mkdir(exist_ok=True)
+            shutil.copyfile(originals[number % len(originals)], label / f"{number}.jpg")
+        yield Path(folder)
+
+
+def command(*arguments: str) -> str:
+    line = [sys.executable, "-m", "gpufeed", *arguments]
+    return subprocess.run(line, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def status() -> Any:
+    return json.loads(command("status", "--json"))
+
+
+@contextlib.contextmanager
+def daemon(*flags: str) -> Iterator[None]:
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["GPUFEED_SOCKET"] = f"{folder}/socket"
+        command("serve", "--detach", "--idle-exit", "600", *flags)
+        try:
+            yield
+        finally:
+            command("stop")
+
+
+def cpu_seconds(process: int) -> float:
+    user, system = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def endless(loader: gpufeed.Loader) -> Iterator[Any]:
+    return itertools.chain.from_iterable(itertools.repeat(loader))
+
+
+def rates(step: Callable[[], int], finish: Callable[[], None]) -> dict[str, int]:
+    """Five runs of a second, after one that is not counted. `step` returns its samples."""
+    found = []
+    for _ in range(6):
+        samples = 0
+        began = time.perf_counter()
+        while time.perf_counter() - began < 1:
+            samples += step()
+        finish()
+        found.append(round(samples / (time.perf_counter() - began)))
+    counted = found[1:]
+    return {"median": statistics.median_low(counted), "least": min(counted), "most": max(counted)}

@@ -1,0 +1,56 @@
+"""Every kernel, run by a daemon under each of NVIDIA's compute-sanitizer tools."""
+
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import gpufeed
+from gpufeed import transforms as T
+
+pytestmark = pytest.mark.real_gpu
+
+CHAINS = [
+    [T.RandomResizedCrop(61), T.RandomHorizontalFlip(), T.ToDtype("bfloat16", scale=True)],
+    [T.Resize(40), T.CenterCrop(50), T.ToDtype("float32"), T.Normalize(3, 2), T.ChannelsFirst()],
+    [T.CenterCrop((75, 133))],
+    [T.ToDtype("float16"), T.Resize((300, 9))],
+]
+
+
+def write_images(folder):
+    generator = np.random.default_rng(0)
+    sizes = [(1, 1), (5, 300), (300, 5), (97, 131), (333, 500), (640, 427)]
+    for number, (height, width) in enumerate(sizes):
+        coarse = generator.integers(0, 256, (height // 4 + 1, width // 4 + 1, 3), dtype=np.uint8)
+        image = Image.fromarray(coarse).resize((width, height))
+        image.convert("L").save(folder / f"{number}-grey.jpg")
+        for sampling in range(3):
+            image.save(folder / f"{number}-{sampling}.jpg", subsampling=sampling, quality=90)
+
+
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck", "initcheck", "synccheck"])
+def test_compute_sanitizer_finds_nothing(start_daemon, tmp_path, tool):
+    cupy = pytest.importorskip("cupy")
+    if not shutil.which("compute-sanitizer"):
+        pytest.skip("compute-sanitizer is not installed")
+    daemon = start_daemon(prefix=["compute-sanitizer", "--tool", tool, "--error-exitcode", "9"])
+
+    write_images(tmp_path)
+    images = gpufeed.open(tmp_path, device="cuda")
+    for batch in images.loader(1, shuffle=False, prefetch=6):
+        expected = Image.open(images.names[batch.indices[0]]).convert("RGB")
+        assert (batch["image"].numpy()[0] == np.asarray(expected)).all()
+    for chain in CHAINS:
+        assert len(list(images.loader(7, transforms={"image": chain}, prefetch=3))) == 4
+
+    widths = (1, 2, 4, 8, 16, 785, 50_000)
+    rows = {str(width): cupy.random.randint(0, 256, (33, width), cupy.uint8) for width in widths}
+    for batch in gpufeed.publish("rows", rows).loader(10, prefetch=3):
+        for name, values in rows.items():
+            assert (batch[name].numpy() == values.get()[batch.indices]).all()
+
+    daemon.command("stop")
+    assert daemon.process.wait() == 0, daemon.log()
+    assert " 0 errors" in daemon.log() or "(0 errors, 0 warnings)" in daemon.log()
