@@ -1,7 +1,10 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(client_objects OBJECT ${sources})
+target_include_directories(client_objects PRIVATE include)
+target_link_libraries(client_objects PRIVATE proto)
 
 # The program and the Python extension link this, so that neither needs libgpufeed.so to be found.
-add_library(client STATIC ${sources})
+add_library(client STATIC $<TARGET_OBJECTS:client_objects>)
 target_include_directories(client PUBLIC include)
 target_link_libraries(client PRIVATE proto)
 
@@ -12,7 +15,7 @@ if(SKBUILD)
   return()
 endif()
 
-add_library(gpufeed SHARED ${sources})
+add_library(gpufeed SHARED $<TARGET_OBJECTS:client_objects>)
 target_include_directories(gpufeed PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(gpufeed PRIVATE proto)

@@ -91,16 +91,16 @@ struct batch *batch_create(const Gpufeed__Batch *message, struct batch_source *s
     return batch;
 }
 
-void gf_batch_release(gf_batch *public)
+void gf_batch_release(gf_batch *batch)
 {
-    if (!public) {
+    if (!batch) {
         return;
     }
-    struct batch *batch = CONTAINER_OF(public, struct batch, public);
-    for (size_t field = 0; field < public->field_count; field++) {
+    for (size_t field = 0; field < batch->field_count; field++) {
         gf_array_release(batch->arrays[field]);
     }
-    batch_source_release(batch->source);
-    free(batch->error);
-    free(batch);
+    struct batch *whole = CONTAINER_OF(batch, struct batch, public);
+    batch_source_release(whole->source);
+    free(whole->error);
+    free(whole);
 }

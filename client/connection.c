@@ -130,7 +130,8 @@ void connection_close(struct connection *connection)
 {
     if (connection) {
         lock_connections();
-        DL_DELETE(connections, connection);
+        DL_DELETE(connections,
+                  connection); // NOLINT(clang-analyzer-core.NullDereference): it is listed
         channel_close(&connection->channel);
         unlock_connections();
         free(connection);

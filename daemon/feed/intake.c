@@ -58,12 +58,13 @@ static bool list_read(struct read_list *list, struct load *load, struct ledger *
     }
     const struct catalog_file *file = &catalog->files[extent.file];
     size_t index = list->count;
-    list->paths[index] = file == list->last_file ? NULL : catalog_path(catalog, extent.file, error);
-    if (file != list->last_file && !list->paths[index]) {
+    bool shares_path = index && file == list->last_file;
+    list->paths[index] = shares_path ? NULL : catalog_path(catalog, extent.file, error);
+    if (!shares_path && !list->paths[index]) {
         return false;
     }
     list->reads[index] = (struct read){
-        .path = list->paths[index] ? list->paths[index] : list->reads[index - 1].path,
+        .path = shares_path ? list->reads[index - 1].path : list->paths[index],
         .offset = extent.offset,
         .bytes = extent.bytes,
         .target = load->payload.buffer.data,

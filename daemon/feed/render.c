@@ -53,9 +53,9 @@ static const void *stage(struct round *round, const void *source, uint64_t bytes
     return copy ? staged(round, memcpy(copy, source, bytes)) : NULL;
 }
 
-static void add_job(const struct round *round, struct launch *launch, const void *job, size_t size)
+static void add_job(struct launch *launch, const void *job, size_t size)
 {
-    if (round->claim) {
+    if (launch->jobs) {
         memcpy((uint8_t *)launch->jobs + launch->job_count++ * size, job, size);
     }
 }
@@ -109,7 +109,7 @@ static void plan_decoding(struct round *round, const struct sample *sample,
     job.planes = take(&round->scratch, (uint64_t)jpeg_plane_offset(&job, job.picture.components));
     job.pixels = (uint32_t *)take(&round->scratch, pixels * sizeof *job.pixels);
     round->jpeg.tile_count += (uint32_t)divide_up(runs, JPEG_TILE_RUNS);
-    add_job(round, &round->jpeg, &job, sizeof job);
+    add_job(&round->jpeg, &job, sizeof job);
 
     first->source = (const uint8_t *)job.pixels;
     first->pixel_stride = sizeof *job.pixels;
@@ -147,7 +147,7 @@ static void plan_passes(struct round *round, uint64_t row, const struct sample *
         }
         render->largest_width = MAX(render->largest_width, job.x.size);
         render->largest_height = MAX(render->largest_height, job.y.size);
-        add_job(round, &round->passes[index], &job, sizeof job);
+        add_job(&round->passes[index], &job, sizeof job);
         source = job.target;
         width = job.x.size;
     }
@@ -174,8 +174,7 @@ static bool plan_row(struct round *round, uint64_t row, const struct sample *sam
     if (round->recipe->pass_count) {
         plan_passes(round, row, sample, source, target);
     } else {
-        add_job(round, &round->gather, &(struct gather_job){source, target},
-                sizeof(struct gather_job));
+        add_job(&round->gather, &(struct gather_job){source, target}, sizeof(struct gather_job));
     }
     return true;
 }

@@ -126,7 +126,7 @@ static PyMethodDef methods[] = {
     {"_export", array_export, METH_O, NULL},
     {"_copy_to", array_copy_to, METH_O, NULL},
     {"_slice", array_slice, METH_VARARGS, NULL},
-    {NULL},
+    {0},
 };
 
 static PyType_Slot slots[] = {{Py_tp_dealloc, array_deallocate}, {Py_tp_methods, methods}, {0}};

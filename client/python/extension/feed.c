@@ -251,7 +251,7 @@ static PyObject *feed_stats(PyObject *object, PyObject *unused)
 static PyMethodDef methods[] = {
     {"next", feed_next, METH_NOARGS, NULL},   {"tell", feed_tell, METH_NOARGS, NULL},
     {"seek", feed_seek, METH_VARARGS, NULL},  {"length", feed_length, METH_NOARGS, NULL},
-    {"stats", feed_stats, METH_NOARGS, NULL}, {NULL},
+    {"stats", feed_stats, METH_NOARGS, NULL}, {0},
 };
 
 static PyType_Slot slots[] = {

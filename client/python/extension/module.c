@@ -78,7 +78,7 @@ static PyMethodDef functions[] = {
     {"names", dataset_names, METH_VARARGS, NULL},
     {"read", dataset_read, METH_VARARGS, NULL},
     {"view", dataset_view, METH_VARARGS, NULL},
-    {NULL},
+    {0},
 };
 
 static int add_type(PyObject *module, PyType_Spec *spec)
