@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 import gpufeed
 from gpufeed import _core
@@ -111,3 +112,97 @@ def epoch(loader, field):
 
 def address_of(array: gpufeed.Array):
     return array._layout()[0]
+
+
+def noise(shape, dtype="uint8", seed=0):
+    """Random values, all finite, from the whole range of an integer type."""
+    generator = np.random.default_rng(seed)
+    dtype = np.dtype(dtype)
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        return generator.integers(limits.min, limits.max, shape, dtype, endpoint=True)
+    if dtype.kind == "b":
+        return generator.random(shape) < 0.5
+    values = generator.normal(0, 100, shape)
+    if dtype.kind == "c":
+        values = values + 1j * generator.normal(0, 100, shape)
+    return values.astype(dtype)
+
+
+def scene(height, width, seed=0):
+    """Waves of colour with some grain. It compresses as a photograph does."""
+    generator = np.random.default_rng(seed)
+    y, x = np.mgrid[:height, :width][..., None]
+    across, down, phase = generator.uniform(0.03, 0.5, (3, 3))
+    waves = 128 + 120 * np.sin(x * across + 20 * phase) * np.cos(y * down)
+    return (waves + generator.normal(0, 4, waves.shape)).clip(0, 255).astype(np.uint8)
+
+
+def save_jpeg(path, pixels, mode="RGB", **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).convert(mode).save(path, "JPEG", **options)
+    return path
+
+
+def save_scenes(folder, count, height=60, width=80):
+    """A folder of different images of one size. Returns their paths, which are in sorted order."""
+    return [
+        save_jpeg(folder / f"{number:04}.jpg", scene(height, width, number))
+        for number in range(count)
+    ]
+
+
+def pillow_pixels(path):
+    with Image.open(path) as image:
+        return np.array(image.convert("RGB"))
+
+
+def samples(dataset, device, chain=(), field="image", **options):
+    """A field's samples in stored order, one batch each, since their shapes may differ."""
+    transforms = {field: chain}
+    with dataset.loader(
+        1, shuffle=False, device=device, transforms=transforms, **options
+    ) as loader:
+        return [batch[field].numpy()[0] for batch in loader]
+
+
+def transformed(dataset, device, chain, field="data", batch_size=64, **options):
+    """A whole field in stored order, after a chain of transforms."""
+    options = {"shuffle": False, "device": device, "transforms": {field: chain}, **options}
+    with dataset.loader(batch_size, **options) as loader:
+        return epoch(loader, field)
+
+
+def assert_same(actual, expected, what=""):
+    """Equal in shape, type and values. NumPy's own check would broadcast and convert."""
+    expected = np.asarray(expected)
+    assert actual.shape == expected.shape, what
+    assert actual.dtype == expected.dtype.newbyteorder("="), what
+    if not np.array_equal(actual, expected):
+        np.testing.assert_array_equal(actual, expected, err_msg=str(what))
+
+
+def assert_near(actual, expected, most, mean=None, what=""):
+    """No element differs by more than `most`. A NaN fails."""
+    assert actual.shape == expected.shape, what
+    errors = np.abs(actual.astype(np.float64) - expected)
+    assert errors.max() <= most, what
+    assert mean is None or errors.mean() < mean, what
+
+
+def assert_says(caught, *phrases):
+    """The message of an error that pytest.raises caught has all of the phrases."""
+    for phrase in phrases:
+        assert str(phrase) in str(caught.value)
+
+
+def assert_serves(dataset, expected, device, batch_size=7):
+    """A shuffled epoch holds each row of `expected`, a dict of arrays, once."""
+    assert list(dataset.fields) == list(expected)
+    seen = []
+    with dataset.loader(batch_size, device=device) as loader:
+        for batch in loader:
+            seen.extend(batch.indices)
+            for name, array in expected.items():
+                assert_same(batch[name].numpy(), array[batch.indices], name)
+    assert sorted(seen) == list(range(len(next(iter(expected.values())))))
