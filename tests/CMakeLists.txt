@@ -2,12 +2,34 @@ pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 # The tests make their zip files with a writer that is not ours.
 pkg_check_modules(MINIZIP REQUIRED IMPORTED_TARGET minizip)
 
+add_subdirectory(simulated_cuda)
+
+# The C tests see one simulated GPU, whatever the machine has, and must break none of its rules.
+function(add_c_test name source)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE PkgConfig::CMOCKA ${ARGN})
+  add_dependencies(${name} simulated_cuda)
+  add_test(NAME ${name} COMMAND ${name})
+  set(environment LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:simulated_cuda>
+                  GPUFEED_SIMULATED_GPUS=set:1 CUDA_VISIBLE_DEVICES=unset:)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT_MODIFICATION "${environment}" TIMEOUT 300
+                       FAIL_REGULAR_EXPRESSION "simulated CUDA:")
+endfunction()
+
 file(GLOB tests CONFIGURE_DEPENDS unit/test_*.c)
 foreach(source IN LISTS tests)
   cmake_path(GET source STEM name)
-  add_executable(${name} ${source})
-  target_link_libraries(${name} PRIVATE server client PkgConfig::CMOCKA PkgConfig::MINIZIP)
-  add_test(NAME ${name} COMMAND ${name})
+  add_c_test(${name} ${source} server client PkgConfig::MINIZIP)
 endforeach()
+target_link_options(test_reader PRIVATE LINKER:--wrap=io_uring_queue_init)
 
-add_subdirectory(simulated_cuda)
+if(GPUFEED_CUDA AND GPUFEED_NVCC)
+  # nvcc may be a wrapper that lies elsewhere, so ask it where its headers are.
+  execute_process(COMMAND ${GPUFEED_NVCC} --dryrun -E -x cu /dev/null ERROR_VARIABLE steps)
+  string(REGEX MATCH "INCLUDES=\"-I([^\"]+)" found "${steps}")
+  find_path(GPUFEED_CUDA_HEADERS cuda.h HINTS ${CMAKE_MATCH_1})
+endif()
+if(GPUFEED_CUDA_HEADERS)
+  add_library(cuda_declarations OBJECT unit/cuda_declarations.c)
+  target_include_directories(cuda_declarations SYSTEM PRIVATE ${GPUFEED_CUDA_HEADERS})
+endif()
