@@ -58,6 +58,13 @@ class Daemon:
         with socket.socket(socket.AF_UNIX) as probe:
             return probe.connect_ex(self.socket) == 0
 
+    def connect(self):
+        """A bare connection, on which nothing has been said."""
+        connection = socket.socket(socket.AF_UNIX)
+        connection.connect(self.socket)
+        connection.settimeout(60)
+        return connection
+
     def log(self):
         return (self.folder / "log").read_text(errors="replace")
 
@@ -193,7 +200,7 @@ def assert_near(actual, expected, most, mean=None, what=""):
 def assert_says(caught, *phrases):
     """The message of an error that pytest.raises caught has all of the phrases."""
     for phrase in phrases:
-        assert str(phrase) in str(caught.value)
+        assert str(phrase) in str(caught.value), f"{phrase!r} is not in: {caught.value}"
 
 
 def assert_serves(dataset, expected, device, batch_size=7):
