@@ -1,0 +1,189 @@
+"""A wrong argument is refused at once, by name."""
+
+import numpy as np
+import pytest
+
+import gpufeed
+from gpufeed import transforms as T
+from support import assert_says, assert_serves, has_gpu, noise
+
+ARRAYS = {
+    "image": noise((10, 6, 8, 3)),
+    "label": np.arange(10),
+    "vector": noise((10, 5), "float32"),
+    "mask": noise((10, 6, 8), "int64"),
+    "wave": noise((10, 4), "complex64"),
+}
+TO_FLOAT = T.ToDtype("float32")
+
+
+@pytest.fixture
+def dataset(publish):
+    dataset = publish(ARRAYS, device="cpu")
+    yield dataset
+    assert_serves(dataset, ARRAYS, "cpu")
+
+
+@pytest.mark.parametrize(
+    ("options", "phrase"),
+    [
+        ({"batch_size": 0}, "batch_size must be at least 1, not 0"),
+        ({"batch_size": -4}, "batch_size must be at least 1"),
+        ({"batch_size": 2.5}, "batch_size must be a whole number"),
+        ({"batch_size": 2**63, "pad_last": True}, "batch_size must be from 1 to"),
+        ({"batch_size": 11, "drop_last": True}, "drop_last leaves nothing of 10 samples"),
+        ({"seed": "1"}, "seed must be a whole number"),
+        ({"seed": 2**64}, "seed must be at most"),
+        ({"shard": (2, 2)}, "rank of shard must be at most 1"),
+        ({"shard": (0, 0)}, "world of shard must be at least 1"),
+        ({"shard": (0, 2**31)}, "world"),
+        ({"shard": 1}, "shard must be (rank, world)"),
+        ({"fields": []}, "fields is empty"),
+        ({"fields": ["images"]}, "no field 'images'"),
+        ({"fields": ["label", "label"]}, "'label' is given twice"),
+        ({"fields": 3}, "fields"),
+        ({"framework": "pytorch"}, "framework must be 'torch'"),
+        ({"framework": np}, "framework must be 'torch'"),
+        ({"device": "gpu"}, "gpu"),
+        ({"device": "cuda:x"}, "cuda:x"),
+        ({"device": "cuda:-1"}, "cuda:-1"),
+        ({"prefetch": 0}, "prefetch must be at least 1"),
+        ({"prefetch": 10**9}, "prefetch is at most"),
+        ({"transforms": [T.Resize(4)]}, "by field, as in {'image': [...]}"),
+        ({"transforms": {"images": [T.Resize(4)]}}, "no field 'images'"),
+        ({"transforms": {"vector": [T.Normalize({}, 1)]}}, "Normalize: mean must be numbers"),
+        ({"transforms": {"image": [abs]}}, "loader.map(function)"),
+        ({"transforms": {"image": [T.ChannelsFirst]}}, "ChannelsFirst"),
+        ({"transforms": {"image": [T.Resize(4)]}, "fields": ["label"]}, "not among fields"),
+    ],
+    ids=lambda value: "-".join(value) if isinstance(value, dict) else "",
+)
+def test_a_bad_option_of_a_loader(dataset, options, phrase):
+    with pytest.raises(gpufeed.ArgumentError) as caught:
+        dataset.loader(**{"batch_size": 2, **options})
+    assert_says(caught, phrase)
+
+
+@pytest.mark.parametrize(
+    ("field", "chain", "phrase"),
+    [
+        ("label", [T.Resize(4)], "not ()"),
+        ("vector", [T.CenterCrop(4)], "not (5,)"),
+        ("vector", [T.RandomHorizontalFlip()], "not (5,)"),
+        ("vector", [T.ChannelsFirst()], "two or more axes"),
+        ("vector", [T.Normalize([0, 0], 1)], "mean has 2 values"),
+        ("vector", [T.Normalize(0, 0)], "std cannot be 0"),
+        ("vector", [T.Normalize(float("nan"), 1)], "mean cannot be nan"),
+        ("vector", [T.Normalize([], 1)], "mean"),
+        ("image", [T.Normalize(0.5, 0.5)], "takes floats, not uint8"),
+        ("image", [TO_FLOAT, T.Normalize(0, [1] * 4)], "shape (6, 8, 3)"),
+        ("image", [T.Resize(0)], "size must be from 1"),
+        ("image", [T.Resize(2.5)], "whole pixels"),
+        ("image", [T.Resize((1, 2, 3))], "(height, width)"),
+        ("image", [T.Resize(None)], "size must be given"),
+        ("image", [T.Resize(8, max_size=4)], "max_size must be greater"),
+        ("image", [T.Resize(4, interpolation="bicubic")], "not 'bicubic'"),
+        ("image", [T.Resize(4, antialias=False)], "antialias"),
+        ("image", [T.Resize(4, antialias=None)], "antialias"),
+        ("image", [T.CenterCrop(10**9)], "size must be from 1"),
+        ("image", [T.RandomResizedCrop(4, scale=(1, 0.5))], "scale must be (least, most)"),
+        ("image", [T.RandomResizedCrop(4, ratio=(0, 1))], "ratio must be from"),
+        ("image", [T.RandomHorizontalFlip(1.5)], "p must be from 0 to 1"),
+        ("image", [T.ToDtype("float")], "'float' is not a type"),
+        ("image", [T.ChannelsFirst(), T.ChannelsFirst()], "twice"),
+        ("mask", [T.Resize(4)], "cannot interpolate int64"),
+        ("wave", [TO_FLOAT], "complex"),
+    ],
+    ids=lambda value: value[-1].name if isinstance(value, list) else "",
+)
+def test_a_transform_that_does_not_fit(dataset, field, chain, phrase):
+    with pytest.raises(gpufeed.ArgumentError) as caught:
+        dataset.loader(2, transforms={field: chain})
+    assert_says(caught, f"field '{field}'", chain[-1].name, phrase)
+
+
+@pytest.mark.parametrize("chain", [[T.Resize(60_000)], [T.Resize(5)] * 100], ids=["large", "long"])
+def test_a_chain_past_the_limits(dataset, chain):
+    with pytest.raises(gpufeed.ArgumentError, match=r"field 'image'.*(limit|more than)"):
+        dataset.loader(2, transforms={"image": chain})
+
+
+@pytest.mark.parametrize(
+    ("data", "phrase"),
+    [
+        (np.arange(3), "dict of arrays"),
+        ({}, "dict of arrays"),
+        ({1: np.arange(3)}, "name must be a string"),
+        ({"": np.arange(3)}, "name cannot be ''"),
+        ({"x": np.array([{}, []], object)}, "'x' holds Python objects"),
+        ({"x": [[1, 2], [3]]}, "'x'"),
+        ({"x": None}, "'x'"),
+        ({"x": np.float32(3)}, "'x' is a scalar"),
+        ({"x": np.zeros((0, 3))}, "no samples"),
+        ({"x": np.zeros(3, "datetime64[s]")}, "'x' has the type datetime64[s]"),
+        ({"x": np.zeros(3, [("a", "u1"), ("b", "f4")])}, "'x'"),
+        ({"x": np.zeros([1] * 30)}, "'x' has too many axes"),
+        ({"x": np.ma.masked_less(np.arange(3), 1)}, "'x' is masked"),
+        ({"x": ["a", "b"], "y": ["c", "d"]}, "one set of classes"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_data_is_not_published(request, data, phrase):
+    name = f"refused-{request.node.callspec.indices['data']}"
+    with pytest.raises(gpufeed.Error) as caught:
+        gpufeed.publish(name, data, device="cpu")
+    assert isinstance(caught.value, ValueError)
+    assert_says(caught, phrase)
+    with pytest.raises(gpufeed.NotFoundError):
+        gpufeed.open(name)
+
+
+@pytest.mark.parametrize(
+    "name", ["", "a/b", "a\0b", "n" * 1000, None], ids=lambda name: repr(name)[:9]
+)
+def test_a_bad_name_to_publish(name):
+    with pytest.raises(gpufeed.ArgumentError, match="name"):
+        gpufeed.publish(name, ARRAYS, device="cpu")
+
+
+@pytest.mark.parametrize(
+    ("source", "phrase"),
+    [
+        (None, "cannot open a NoneType"),
+        (np.arange(3), '{"data": array}'),
+        ("", "the source cannot be ''"),
+        ([], "at least one file"),
+        ([1, 2], "a path must be a string"),
+        ({}, "needs a field"),
+        ({"x": 3}, "not a source or an array"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_source(source, phrase):
+    with pytest.raises(gpufeed.ArgumentError) as caught:
+        gpufeed.open(source, device="cpu")
+    assert_says(caught, phrase)
+
+
+def test_a_gpu_that_is_not_there_is_an_error_and_no_fallback(dataset):
+    with pytest.raises(gpufeed.DeviceError, match=r"GPU|CUDA"):
+        dataset.loader(2, device="cuda:63" if has_gpu() else "cuda")
+
+
+def test_cupy_is_refused_on_the_cpu(dataset):
+    with pytest.raises(gpufeed.DeviceError, match="CuPy needs a GPU"):
+        dataset.loader(2, framework="cupy")
+
+
+@pytest.mark.parametrize("options", [{}, {"fields": ["image"]}], ids=["unknown", "left-out"])
+def test_tuples_of_a_field_that_batches_lack(dataset, options):
+    name = "label" if options else "labels"
+    with pytest.raises(gpufeed.ArgumentError, match=f"'{name}'"):
+        dataset.loader(2, **options).tuples("image", name)
+
+
+def test_a_bad_rank_in_the_environment(dataset, monkeypatch):
+    monkeypatch.setenv("RANK", "first")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(gpufeed.ArgumentError, match="RANK and WORLD_SIZE are 'first' and '2'"):
+        dataset.loader(2, shard="auto")
