@@ -23,6 +23,8 @@ foreach(source IN LISTS tests)
 endforeach()
 target_link_options(test_reader PRIVATE LINKER:--wrap=io_uring_queue_init)
 
+add_subdirectory(c_api)
+
 if(GPUFEED_CUDA AND GPUFEED_NVCC)
   # nvcc may be a wrapper that lies elsewhere, so ask it where its headers are.
   execute_process(COMMAND ${GPUFEED_NVCC} --dryrun -E -x cu /dev/null ERROR_VARIABLE steps)
