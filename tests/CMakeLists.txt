@@ -22,6 +22,8 @@ foreach(source IN LISTS tests)
   add_c_test(${name} ${source} server client PkgConfig::MINIZIP)
 endforeach()
 target_link_options(test_reader PRIVATE LINKER:--wrap=io_uring_queue_init)
+# This one breaks the rules on purpose.
+set_property(TEST test_simulated_cuda PROPERTY FAIL_REGULAR_EXPRESSION)
 
 add_subdirectory(c_api)
 

@@ -23,6 +23,7 @@ int cuCtxRecordEvent(cuda_context context, cuda_event event);
 
 #define GPU_BYTES (16 * GIB)
 #define GRANULARITY (2 * MIB)
+#define FAT_BINARY_MAGIC UINT32_C(0xba55ed50)
 
 /* The results that the product has no need to tell apart. */
 enum {

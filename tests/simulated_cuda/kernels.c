@@ -6,8 +6,6 @@
 
 #include <stdlib.h>
 
-#define FAT_BINARY_MAGIC UINT32_C(0xba55ed50)
-
 enum {
     BLOCK_THREADS_MAX = 1024,
     BLOCK_DEPTH_MAX = 64,

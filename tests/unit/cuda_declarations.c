@@ -25,7 +25,12 @@ SAME_NUMBER(CUDA_MEMORY_UNIFIED, CU_MEMORYTYPE_UNIFIED);
 SAME_NUMBER(CUDA_POINTER_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
 SAME_NUMBER(CUDA_DEVICE_EXPORTS_DESCRIPTORS,
             CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED);
-SAME_NUMBER((uintptr_t)CUDA_THREAD_STREAM, (uintptr_t)CU_STREAM_PER_THREAD);
+
+/* To C a pointer is no integer constant, but compilers fold one in this form. */
+#define FOLDED(pointer) (__builtin_constant_p((uintptr_t)(pointer)) ? (uintptr_t)(pointer) : 0)
+static_assert(FOLDED(CUDA_THREAD_STREAM) &&
+                  FOLDED(CUDA_THREAD_STREAM) == FOLDED(CU_STREAM_PER_THREAD),
+              "CUDA_THREAD_STREAM is CU_STREAM_PER_THREAD");
 
 #define SAME_SIZE(ours, theirs) SAME_NUMBER(sizeof(ours), sizeof(theirs))
 
