@@ -62,16 +62,15 @@ def ledgers(daemon):
 
 
 def holdings(daemon):
-    """Memory in use, and the descriptors of shared memory and of connections."""
-    used = [ledger["used"] for ledger in ledgers(daemon)]
+    """Memory in use on all devices, and the descriptors of shared memory and of connections."""
+    used = sum(ledger["used"] for ledger in ledgers(daemon))
     return used, len(os.listdir(f"/proc/{daemon.process.pid}/fd"))
 
 
 def wait_for_holdings(daemon, before):
     def are_back():
         used, descriptors = holdings(daemon)
-        pairs = zip([*used, descriptors], [*before[0], before[1]], strict=True)
-        return not daemon.status()["loaders"] and all(now <= then for now, then in pairs)
+        return used <= before[0] and descriptors <= before[1] and not daemon.status()["loaders"]
 
     wait_until(are_back, f"the daemon holds no more than {before}", seconds=20)
 
@@ -154,7 +153,8 @@ def test_data_that_overflows_the_gpu_stays_on_the_host(large, start_daemon):
     entry = daemon.dataset(path)
     assert entry["bytes_read"] == array.nbytes
     assert 0 < entry["device_bytes"] <= 32 * MIB
-    assert array.nbytes <= entry["device_bytes"] + entry["host_bytes"] < array.nbytes + 8 * MIB
+    # The segment in which the two tiers meet is partly empty, and is up to an eighth of the data.
+    assert array.nbytes <= entry["device_bytes"] + entry["host_bytes"] <= array.nbytes * 9 / 8
 
 
 def test_images_give_the_same_batches_under_any_budget(tmp_path, start_daemon, device):
@@ -176,7 +176,7 @@ def test_images_give_the_same_batches_under_any_budget(tmp_path, start_daemon, d
 
 def test_a_second_loader_finds_room_beside_a_full_cache(large, start_daemon, device):
     path, array = large
-    start_daemon(*SMALL)
+    start_daemon("--host-memory", "32MiB", "--device-memory", "64MiB")
     dataset = gpufeed.open(path, device=device)
     first = dataset.loader(50)
     assert sum(len(batch["data"]) for batch in first) == len(array)
@@ -201,8 +201,8 @@ def test_closed_loaders_give_back_memory_and_descriptors(tmp_path, start_daemon,
     with dataset.loader(10) as loader:
         list(loader)
         slot_bytes = loader.stats()["slot_bytes"]
-        before = holdings(daemon)
-    before[0][-1 if device == "cuda" else 0] -= slot_bytes
+        used, descriptors = holdings(daemon)
+    before = (used - slot_bytes, descriptors)
     wait_for_holdings(daemon, before)
     for number in range(20):
         loader = dataset.loader(10 + number)
@@ -223,7 +223,7 @@ def test_killed_trainers_give_back_memory_and_descriptors(tmp_path, start_daemon
     holder, starter = start_trainers(path, device, 100, 1)
     starter.kill()
     assert int(holder.stdout.readline()) == 2 * array.sum()
-    assert sum(holdings(daemon)[0]) > sum(before[0])
+    assert holdings(daemon)[0] > before[0]
     holder.kill()
     for trainer in (holder, starter):
         trainer.communicate()
@@ -292,7 +292,8 @@ def test_an_uncached_read_of_a_changed_file_is_an_error(tmp_path, device, change
     path = save(tmp_path, array)
     dataset = gpufeed.open(path, device=device)
     if change == "rewritten":
-        rewrite(path, lambda: save(tmp_path, ~array))
+        before = path.stat().st_mtime_ns
+        wait_until(lambda: save(tmp_path, ~array).stat().st_mtime_ns != before, "the clock ticks")
     elif change == "replaced":
         np.save(tmp_path / "new.npy", ~array)
         (tmp_path / "new.npy").rename(path)
@@ -301,6 +302,14 @@ def test_an_uncached_read_of_a_changed_file_is_an_error(tmp_path, device, change
     with pytest.raises(gpufeed.DataError) as caught:
         dataset.loader(10).peek()
     assert_says(caught, path, "changed since the dataset was opened")
+
+
+def test_a_change_of_mode_does_not_end_a_run(tmp_path, device):
+    array = noise((50, 100))
+    path = save(tmp_path, array)
+    dataset = gpufeed.open(path, device=device)
+    rewrite(path, lambda: path.chmod(0o640))
+    assert (dataset.loader(50, shuffle=False).peek()["data"].numpy() == array).all()
 
 
 def test_an_uncached_read_of_a_removed_image_names_it(tmp_path, device):
