@@ -1,6 +1,7 @@
 #include "base/error.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -46,12 +47,21 @@ void error_prefix(struct error *error, const char *format, ...)
 {
     const struct error cause = *error;
 
+    char prefix[PATH_MAX];
     va_list arguments;
     va_start(arguments, format);
-    /* However long a path is, leave room for the cause. */
-    vsnprintf(error->message, sizeof error->message / 2, format, arguments);
+    vsnprintf(prefix, sizeof prefix, format, arguments);
     va_end(arguments);
-    error_append(error, ": %s", cause.message);
+
+    /* However long a path is, keep both its ends and leave room for the cause. */
+    const int end_length = ERROR_MESSAGE_SIZE / 4;
+    size_t length = strlen(prefix);
+    if (length > 2 * (size_t)end_length) {
+        error_set(error, cause.code, "%.*s...%s: %s", end_length, prefix,
+                  prefix + length - end_length, cause.message);
+    } else {
+        error_set(error, cause.code, "%s: %s", prefix, cause.message);
+    }
 }
 
 void error_append(struct error *error, const char *format, ...)

@@ -11,6 +11,14 @@ enum {
     LAST_CHARACTER = 0x10ffff
 };
 
+/* Also those that change the direction of the text around them. */
+static bool is_control(wchar_t character)
+{
+    return iswcntrl((wint_t)character) || character == 0x200e || character == 0x200f ||
+           (character >= 0x202a && character <= 0x202e) ||
+           (character >= 0x2066 && character <= 0x2069);
+}
+
 void text_printable(char *target, size_t size, const char *text)
 {
     locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
@@ -21,7 +29,7 @@ void text_printable(char *target, size_t size, const char *text)
     for (const char *end = text + strlen(text); text < end;) {
         wchar_t character = 0;
         size_t length = mbrtowc(&character, text, (size_t)(end - text), &(mbstate_t){0});
-        bool is_text = length <= 4 && character <= LAST_CHARACTER && !iswcntrl((wint_t)character);
+        bool is_text = length <= 4 && character <= LAST_CHARACTER && !is_control(character);
         if (used + (is_text ? length : strlen("\\xNN")) >= size) {
             break;
         }

@@ -68,8 +68,17 @@ static bool choose_devices(struct publication *publication, const char *name, st
     if ((name || source == GF_HOST) && !device_find(name, &device, error)) {
         return false;
     }
-    /* Data that is all on the host is published without a CUDA context in this process. */
+    /*
+     * Data that is all on the host is published without a CUDA context in this process. Data on
+     * another GPU goes by the host too, since two GPUs need not reach each other's memory.
+     */
     publication->window_device = source == GF_HOST ? GF_HOST : device;
+    for (size_t index = 0; index < publication->request.n_fields; index++) {
+        int holder = publication->columns[index].tensor.device;
+        if (holder != GF_HOST && holder != device) {
+            publication->window_device = GF_HOST;
+        }
+    }
     publication->request.window_on_device = publication->window_device != GF_HOST;
     publication->request.device = publication->device_id;
     return device_identify(device, publication->device_id, error);

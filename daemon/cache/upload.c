@@ -7,7 +7,7 @@
 #include <utlist.h>
 
 /* Digests are taken piece by piece, so this is part of a published dataset's signature. */
-#define PIECE_BYTES (16 * MIB)
+#define PIECE_BYTES (8 * MIB)
 /* A publisher that has been still for longer no longer keeps others of its name waiting. */
 #define PATIENCE_NANOSECONDS UINT64_C(5000000000)
 
@@ -58,7 +58,8 @@ static void make_window(struct task *task, unsigned thread)
         const struct column *column = &upload->dataset->columns[field];
         bytes = MAX(bytes, piece_rows(column) * column->row_bytes);
     }
-    upload->window = segment_create(upload->window_device, round_up(bytes, 8) + 8, &upload->error);
+    upload->window =
+        segment_create_window(upload->window_device, round_up(bytes, 8) + 8, &upload->error);
 }
 
 static bool hash_piece(struct upload *upload, uint64_t bytes, struct error *error)

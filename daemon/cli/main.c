@@ -72,16 +72,15 @@ static int run(const struct command *command, int count, char **arguments)
     }
 
     const char *values[FLAG_HELP + 1] = {NULL};
-    optind = 2;
     opterr = 0;
-    int found = getopt_long(count, arguments, "h", options, NULL);
-    for (; found != -1 && found != '?'; found = getopt_long(count, arguments, "h", options, NULL)) {
+    for (optind = 2; optind < count;) {
+        const char *word = arguments[optind];
+        int found = getopt_long(count, arguments, "+h", options, NULL);
+        if (found == -1 || found == '?') {
+            log_error("cannot use '%s'; see `gpufeed %s --help`", word, command->name);
+            return EXIT_USAGE;
+        }
         values[found == 'h' ? FLAG_HELP : found] = optarg ? optarg : "";
-    }
-    if (found == '?' || optind < count) {
-        log_error("cannot use '%s'; see `gpufeed %s --help`",
-                  arguments[found == '?' ? optind - 1 : optind], command->name);
-        return EXIT_USAGE;
     }
     if (values[FLAG_HELP]) {
         print_flags(command);

@@ -126,7 +126,7 @@ static bool use_library(const struct buffer *file, void (*action)(struct run *ru
     bool done = with_header(&run, file, action, context);
     jpeg_destroy_compress(&run.output);
     jpeg_destroy_decompress(&run.input);
-    ledger_refund(run.ledger, run.charged);
+    ledger_refund(run.ledger, run.charged, FOR_TRANSIT);
     if (done && result) {
         *result = run.result;
     } else {
@@ -151,7 +151,7 @@ static void charge_coefficients(struct run *run)
         bytes +=
             (uint64_t)component->width_in_blocks * component->height_in_blocks * sizeof(JBLOCK);
     }
-    if (!ledger_charge(run->ledger, bytes, FOR_WORK, run->error)) {
+    if (!ledger_charge(run->ledger, bytes, FOR_TRANSIT, run->error)) {
         escape(run);
     }
     run->charged = bytes;

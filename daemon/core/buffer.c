@@ -6,12 +6,12 @@
 
 bool buffer_create(struct buffer *buffer, struct ledger *ledger, uint64_t size, struct error *error)
 {
-    if (!ledger_charge(ledger, size, FOR_WORK, error)) {
+    if (!ledger_charge(ledger, size, FOR_TRANSIT, error)) {
         return false;
     }
     uint8_t *data = malloc(MAX(size, 1));
     if (!data) {
-        ledger_refund(ledger, size);
+        ledger_refund(ledger, size, FOR_TRANSIT);
         return fail(error, ERROR_MEMORY, "cannot allocate %s", size_text(size).text);
     }
     *buffer = (struct buffer){.data = data, .size = size, .charged = size, .ledger = ledger};
@@ -22,7 +22,7 @@ void buffer_destroy(struct buffer *buffer)
 {
     if (buffer->data) {
         free(buffer->data);
-        ledger_refund(buffer->ledger, buffer->charged);
+        ledger_refund(buffer->ledger, buffer->charged, FOR_TRANSIT);
     }
     *buffer = (struct buffer){0};
 }

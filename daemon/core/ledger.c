@@ -9,7 +9,8 @@
 static uint64_t room_beside(const struct ledger *ledger, uint64_t used, enum purpose purpose)
 {
     uint64_t headroom = purpose == FOR_CACHE ? MIN(ledger->budget / 4, HEADROOM_MAX) : 0;
-    uint64_t limit = ledger->budget - headroom;
+    uint64_t in_transit = ledger->in_transit;
+    uint64_t limit = ledger->budget - headroom + MIN(in_transit, headroom);
     return limit > used ? limit - used : 0;
 }
 
@@ -31,11 +32,13 @@ bool ledger_charge(struct ledger *ledger, uint64_t bytes, enum purpose purpose, 
                         size_text(room).text, ledger->option);
         }
     } while (!atomic_compare_exchange_weak(&ledger->used, &used, used + bytes));
+    ledger->in_transit += purpose == FOR_TRANSIT ? bytes : 0;
     return true;
 }
 
-void ledger_refund(struct ledger *ledger, uint64_t bytes)
+void ledger_refund(struct ledger *ledger, uint64_t bytes, enum purpose purpose)
 {
     assert(bytes <= ledger->used);
+    ledger->in_transit -= purpose == FOR_TRANSIT ? bytes : 0;
     ledger->used -= bytes;
 }

@@ -114,7 +114,9 @@ struct device *host_device_create(uv_loop_t *loop, struct amount budget, unsigne
         .id = "cpu",
         .name = "host",
         .host = device,
-        .ledger = {"host", "--host-memory", amount_of(budget, usable_memory()), 0},
+        .ledger = {.name = "host",
+                   .option = "--host-memory",
+                   .budget = amount_of(budget, usable_memory())},
         .granularity = (uint64_t)getpagesize(),
         /* Nobody takes turns here, so a group need only keep the threads busy. */
         .group_samples = UINT64_C(4) * threads,

@@ -14,13 +14,13 @@ struct arena {
 };
 
 struct lane {
-    pthread_mutex_t mutex; /* against trimming, which may run on another thread */
     struct arena staging;
     struct arena scratch;
 };
 
 struct lanes {
     struct device *device;
+    pthread_rwlock_t lock; /* shared by threads at work; held alone to take their memory away */
     struct task trim;
     size_t users;
     bool trimming;
@@ -69,16 +69,20 @@ static uint8_t *arena_take(struct arena *arena, uint64_t bytes)
     return memory;
 }
 
+static void free_all(struct lanes *lanes)
+{
+    for (size_t index = 0; index < lanes->count; index++) {
+        arena_free(&lanes->all[index].staging);
+        arena_free(&lanes->all[index].scratch);
+    }
+}
+
 static void trim(struct task *task, unsigned thread)
 {
     struct lanes *lanes = CONTAINER_OF(task, struct lanes, trim);
-    for (size_t index = 0; index < lanes->count; index++) {
-        struct lane *lane = &lanes->all[index];
-        pthread_mutex_lock(&lane->mutex);
-        arena_free(&lane->staging);
-        arena_free(&lane->scratch);
-        pthread_mutex_unlock(&lane->mutex);
-    }
+    pthread_rwlock_wrlock(&lanes->lock);
+    free_all(lanes);
+    pthread_rwlock_unlock(&lanes->lock);
 }
 
 static void trim_if_unused(struct lanes *lanes)
@@ -110,6 +114,11 @@ struct lanes *lanes_create(struct device *device, struct error *error)
     lanes->trim = (struct task){.run = trim, .done = trimmed};
     lanes->count = count;
 
+    pthread_rwlockattr_t attributes;
+    pthread_rwlockattr_init(&attributes);
+    pthread_rwlockattr_setkind_np(&attributes, PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP);
+    pthread_rwlock_init(&lanes->lock, &attributes);
+
     /* A GPU wants a whole group in one launch. A CPU wants its scratch to stay in its cache. */
     bool is_host = device_is_host(device);
     uint64_t staging =
@@ -117,7 +126,6 @@ struct lanes *lanes_create(struct device *device, struct error *error)
     uint64_t scratch = MIN(is_host ? MIB : GIB, device->ledger.budget / 8 / count);
     for (size_t index = 0; index < count; index++) {
         struct lane *lane = &lanes->all[index];
-        pthread_mutex_init(&lane->mutex, NULL);
         lane->staging = (struct arena){.device = device->host, .limit = MIN(staging, scratch / 2)};
         lane->scratch = (struct arena){.device = device, .limit = scratch};
     }
@@ -129,10 +137,8 @@ void lanes_destroy(struct lanes *lanes)
     if (!lanes) {
         return;
     }
-    trim(&lanes->trim, 0);
-    for (size_t index = 0; index < lanes->count; index++) {
-        pthread_mutex_destroy(&lanes->all[index].mutex);
-    }
+    free_all(lanes);
+    pthread_rwlock_destroy(&lanes->lock);
     free(lanes);
 }
 
@@ -149,9 +155,15 @@ void lanes_remove_user(struct lanes *lanes)
 
 struct lane *lane_enter(struct lanes *lanes, unsigned thread)
 {
-    struct lane *lane = &lanes->all[thread];
-    pthread_mutex_lock(&lane->mutex);
-    return lane;
+    pthread_rwlock_rdlock(&lanes->lock);
+    return &lanes->all[thread];
+}
+
+struct lane *lane_enter_alone(struct lanes *lanes, unsigned thread)
+{
+    pthread_rwlock_wrlock(&lanes->lock);
+    free_all(lanes);
+    return &lanes->all[thread];
 }
 
 bool lane_leave(struct lane *lane, struct error *error)
@@ -160,7 +172,7 @@ bool lane_leave(struct lane *lane, struct error *error)
     bool finished = device->operations->wait(device, error);
     lane->staging.used = 0;
     lane->scratch.used = 0;
-    pthread_mutex_unlock(&lane->mutex);
+    pthread_rwlock_unlock(&device->lanes->lock);
     return finished;
 }
 

@@ -36,7 +36,10 @@ void lanes_remove_user(struct lanes *lanes);
 /* Begins work on a thread of the device's pool. */
 struct lane *lane_enter(struct lanes *lanes, unsigned thread);
 
-/* Waits for all that the thread has queued. Must follow lane_enter, whatever has failed since. */
+/* The same, for when memory is short: it waits for the other lanes to leave, and frees theirs. */
+struct lane *lane_enter_alone(struct lanes *lanes, unsigned thread);
+
+/* Waits for all that the thread has queued. Must follow entering, whatever has failed since. */
 MUST_CHECK bool lane_leave(struct lane *lane, struct error *error);
 
 /* What a claim should stay under. Only one that cannot be split may be larger. */

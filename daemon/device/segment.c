@@ -29,6 +29,7 @@ static bool map(struct segment *segment, struct error *error)
 static struct segment *create(struct device *device, uint8_t *address, uint64_t bytes,
                               enum purpose purpose, struct error *error)
 {
+    bytes = round_up(MAX(bytes, 1), device->granularity);
     if (!ledger_charge(&device->ledger, bytes, purpose, error)) {
         return NULL;
     }
@@ -37,11 +38,12 @@ static struct segment *create(struct device *device, uint8_t *address, uint64_t 
         segment->device = device;
         segment->address = address;
         segment->bytes = bytes;
+        segment->purpose = purpose;
         segment->owns_addresses = !address;
     }
     if (!segment || !map(segment, error)) {
         free(segment);
-        ledger_refund(&device->ledger, bytes);
+        ledger_refund(&device->ledger, bytes, purpose);
         return NULL;
     }
     pthread_mutex_init(&segment->pin_mutex, NULL);
@@ -50,7 +52,12 @@ static struct segment *create(struct device *device, uint8_t *address, uint64_t 
 
 struct segment *segment_create(struct device *device, uint64_t bytes, struct error *error)
 {
-    return create(device, NULL, round_up(MAX(bytes, 1), device->granularity), FOR_WORK, error);
+    return create(device, NULL, bytes, FOR_WORK, error);
+}
+
+struct segment *segment_create_window(struct device *device, uint64_t bytes, struct error *error)
+{
+    return create(device, NULL, bytes, FOR_TRANSIT, error);
 }
 
 struct segment *segment_create_at(struct device *device, uint8_t *address, uint64_t bytes,
@@ -74,7 +81,7 @@ void segment_destroy(struct segment *segment)
         device->operations->unreserve(device, segment->address, segment->bytes);
     }
     close(segment->descriptor);
-    ledger_refund(&device->ledger, segment->bytes);
+    ledger_refund(&device->ledger, segment->bytes, segment->purpose);
     pthread_mutex_destroy(&segment->pin_mutex);
     free(segment);
 }

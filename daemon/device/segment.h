@@ -13,6 +13,7 @@ struct segment {
     uint8_t *address;
     uint64_t bytes;
     int descriptor;
+    enum purpose purpose;
     bool owns_addresses;
 
     pthread_mutex_t pin_mutex;
@@ -23,6 +24,10 @@ struct segment {
 /* Zeroed working memory, rounded up to the device's granularity. */
 MUST_CHECK struct segment *segment_create(struct device *device, uint64_t bytes,
                                           struct error *error);
+
+/* The same, for data on its way to a cache. */
+MUST_CHECK struct segment *segment_create_window(struct device *device, uint64_t bytes,
+                                                 struct error *error);
 
 /* Cache memory, at addresses that the caller has reserved. */
 MUST_CHECK struct segment *segment_create_at(struct device *device, uint8_t *address,

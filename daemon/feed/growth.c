@@ -18,6 +18,7 @@ bool growth_plan(struct growth *growth, const struct ring *ring, const struct gr
     const struct ring_field *field = &ring->fields[shortage.field];
     growth->field = shortage.field;
     growth->slot_bytes = round_up(MAX(shortage.bytes, 1), SLOT_ALIGNMENT);
+    growth->is_vital = field->taken_count < BATCHES_IN_USE;
     growth->segment = NULL;
     growth->error.code = ERROR_NONE;
 
@@ -40,9 +41,16 @@ bool growth_plan(struct growth *growth, const struct ring *ring, const struct gr
 
 void growth_allocate(struct growth *growth, struct device *device)
 {
-    /* Beyond the one slot that is needed, leave room for other fields and for scratch. */
-    uint64_t affordable = ledger_room(&device->ledger, FOR_WORK) / 2 / growth->slot_bytes;
-    uint64_t slots = clamp(affordable, 1, growth->slots);
+    /* Leave room for other fields and other loaders, and above all for scratch. */
+    const struct ledger *ledger = &device->ledger;
+    uint64_t room = ledger_room(ledger, FOR_WORK);
+    uint64_t spare = room - MIN(room, MAX(room / 2, MIN(ledger->budget / 8, GIB)));
+    uint64_t slots = MIN((spare - spare % device->granularity) / growth->slot_bytes, growth->slots);
+    if (!slots && !growth->is_vital) {
+        error_set(&growth->error, ERROR_MEMORY, "the budget has no room for more slots");
+        return;
+    }
+    slots = MAX(slots, 1);
     do {
         growth->segment = segment_create(device, slots * growth->slot_bytes, &growth->error);
         slots /= 2;
@@ -54,7 +62,7 @@ struct error growth_explain(const struct growth *growth, const struct ring *ring
 {
     const struct ring_field *field = &ring->fields[growth->field];
     struct error error = growth->error;
-    if (!error.code || (error.code == ERROR_MEMORY && field->taken_count > 1)) {
+    if (!error.code || (error.code == ERROR_MEMORY && !growth->is_vital)) {
         error_set(&error, ERROR_HELD,
                   "%" PRIu64 " of its batches are still referenced, and its slots cannot grow past "
                   "%s; copy the arrays that you keep, and let the batches go",

@@ -10,6 +10,7 @@ struct growth {
     size_t field;
     uint64_t slot_bytes;
     uint64_t slots;
+    bool is_vital;           /* even a plain loop cannot go on without one more */
     struct segment *segment; /* the result */
     struct error error;      /* or why there is none */
 };

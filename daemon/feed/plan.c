@@ -13,8 +13,6 @@ enum {
     GROUP_SAMPLES_MAX = 1 << 17, /* over all fields, because the loop looks each one up */
     GROUP_BATCHES_FOR_SHORT_EPOCHS = 8,
     GROUPS_AHEAD = 3,
-    /* A loop still holds one batch while it asks for the next. */
-    BATCHES_IN_USE = 2,
     /* For sizing groups of pictures that nothing resizes. */
     TYPICAL_COMPRESSION = 8,
 };

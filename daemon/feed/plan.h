@@ -11,6 +11,8 @@ enum {
     BATCH_SIZE_MAX = 1 << 22,
     WORLD_MAX = 1 << 20,
     PREFETCH_MAX = 1 << 16,
+    /* A loop still holds one batch while it asks for the next. */
+    BATCHES_IN_USE = 2,
 };
 
 struct plan {

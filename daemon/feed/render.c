@@ -303,14 +303,23 @@ static bool render_field(const struct group *group, size_t field, struct lane *l
     return true;
 }
 
-bool render_rows(const struct group *group, uint64_t first, uint64_t end, unsigned thread,
-                 struct error *error)
+/* Leaves the lane. */
+static bool render_in(struct lane *lane, const struct group *group, uint64_t first, uint64_t end,
+                      struct error *error)
 {
-    struct lane *lane = lane_enter(group->plan->device->lanes, thread);
     bool queued = true;
     for (size_t field = 0; queued && field < group->plan->field_count; field++) {
         queued = render_field(group, field, lane, first, end, error);
     }
     struct error later;
     return lane_leave(lane, queued ? error : &later) && queued;
+}
+
+bool render_rows(const struct group *group, uint64_t first, uint64_t end, unsigned thread,
+                 struct error *error)
+{
+    struct lanes *lanes = group->plan->device->lanes;
+    return render_in(lane_enter(lanes, thread), group, first, end, error) ||
+           (error->code == ERROR_MEMORY &&
+            render_in(lane_enter_alone(lanes, thread), group, first, end, error));
 }

@@ -104,6 +104,7 @@ bool catalog_add_file(struct catalog *catalog, const char *name, const struct st
         .size = (uint64_t)status->st_size,
         .modified = nanoseconds(status->st_mtim),
     };
+    catalog->changes += (uint64_t)nanoseconds(status->st_ctim);
     memcpy(catalog->names + catalog->names_size, name, size);
     catalog->names_size += size;
     return true;
@@ -198,6 +199,7 @@ uint64_t catalog_version(const struct catalog *catalog)
 {
     uint64_t hash = 0;
     mix_text(&hash, catalog->root);
+    mix_number(&hash, catalog->changes);
     for (size_t file = 0; file < catalog->file_count; file++) {
         mix_text(&hash, catalog_name(catalog, file));
         mix_number(&hash, catalog->files[file].size);

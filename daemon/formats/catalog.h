@@ -66,6 +66,12 @@ struct catalog {
     size_t class_count;
     size_t class_capacity;
 
+    /*
+     * The sum of the files' times of last change, which catches a rewrite that keeps the size and
+     * sets the time back. Only a new open heeds it: a chmod moves it too, and must not end a run.
+     */
+    uint64_t changes;
+
     uint64_t ignored; /* entries of a folder that are not samples */
     char *warning;    /* for the user who opens it, or NULL */
 };

@@ -91,6 +91,7 @@ class Daemon:
         log = self.log()
         shutil.rmtree(self.folder)
         assert self._was_killed or status == 0, log
+        assert "simulated CUDA:" not in log, log
 
     def __enter__(self):
         return self

@@ -3,6 +3,7 @@
 import importlib
 import operator
 import os
+from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
 
@@ -31,6 +32,15 @@ def encode(what: str, text: Any) -> bytes:
     if not encoded or b"\0" in encoded:
         raise ArgumentError(f"{what} cannot be {text!r}")
     return encoded
+
+
+def field_names(fields: Any) -> list[Any]:
+    if not isinstance(fields, Iterable):
+        raise ArgumentError(f"fields must be a list of names, not {fields!r}")
+    names = [fields] if isinstance(fields, str) else list(fields)
+    if not names:
+        raise ArgumentError("fields is empty")
+    return names
 
 
 def device_name(ordinal: int) -> str:

@@ -189,12 +189,20 @@ class Dataset:
     def close(self) -> None:
         """Lets go of the dataset. Its loaders and views go on, and the daemon keeps its cache."""
         self._handle = None
+        self._opener = None
 
     def __enter__(self) -> Dataset:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _twin(self) -> Dataset:
+        """The same dataset, which stays open when this one is closed."""
+        self._open_handle()
+        twin = object.__new__(Dataset)
+        vars(twin).update(vars(self))
+        return twin
 
     def __reduce__(self) -> Any:
         device = self._wanted_device

@@ -34,6 +34,8 @@ def is_array(value: object) -> bool:
 
 
 def _from_numpy(name: str, array: np.ndarray[Any, Any]) -> Foreign:
+    if np.ma.is_masked(array):
+        raise ArgumentError(f"field {name!r} is masked, and the mask would be lost; use filled()")
     if array.dtype.kind == "O" and array.size and all(isinstance(item, str) for item in array.flat):
         array = array.astype(str)
     classes: tuple[str, ...] = ()

@@ -6,7 +6,7 @@ import functools
 import gc
 import warnings
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from gpufeed import _core
 from gpufeed._checks import whole
-from gpufeed._errors import ArgumentError, HeldError
+from gpufeed._errors import ArgumentError, FieldError, HeldError
 from gpufeed._frameworks import route_for
 from gpufeed._options import Options
 
@@ -62,6 +62,7 @@ class Loader:
         steps: tuple[Step, ...] = (),
     ) -> None:
         self._dataset = dataset
+        self._source: Dataset | None = dataset._twin()
         self._options = options
         self._framework = framework
         self._steps = steps
@@ -97,9 +98,8 @@ class Loader:
 
     def peek(self) -> Any:
         """The batch that comes next, in memory of its own. It uses nothing up."""
-        is_abandoned = self._claimant is not None and self._claimant() is None
         feed = self._open_feed()
-        feed.seek(*((self._position[0] + 1, 0) if is_abandoned else self._position))
+        feed.seek(*self._upcoming())
         try:
             return self._finish(self._take(feed))
         finally:
@@ -139,14 +139,16 @@ class Loader:
         """A new loader, from the same position, that yields `function(batch)`. It runs here."""
         if not callable(function):
             raise ArgumentError(f"map takes a function, not {function!r}")
-        steps = (*self._steps, function)
-        return _restore(self._dataset, self._options, self._framework, steps, self.state_dict())
+        mapped = Loader(
+            self._open_source(), self._options, self._framework, (*self._steps, function)
+        )
+        mapped._dataset = self._dataset
+        mapped._move(self._upcoming())
+        return mapped
 
     def tuples(self, *names: str) -> Loader:
         """A new loader that yields the given fields of each batch as a tuple."""
-        if not self._steps:
-            for name in names:
-                self._dataset._check_field(name)
+        self._check_fields(names)
         return self.map(functools.partial(_as_tuple, names))
 
     def stats(self) -> dict[str, Any]:
@@ -156,6 +158,7 @@ class Loader:
     def close(self) -> None:
         """Gives the slots back. Batches that are still referenced stay valid."""
         self._feed = None
+        self._source = None
         if self.device != "cpu":
             _core.collect()
 
@@ -168,7 +171,13 @@ class Loader:
     def __reduce__(self) -> Any:
         # A stream's handle means nothing in another process.
         options = self._options._replace(stream=0)
-        return _restore, (self._dataset, options, self._framework, self._steps, self.state_dict())
+        return _restore, (
+            self._open_source(),
+            options,
+            self._framework,
+            self._steps,
+            self.state_dict(),
+        )
 
     def _identity(self) -> dict[str, Any]:
         """What a position is meaningless without. As text, since JSON readers round big numbers."""
@@ -182,6 +191,22 @@ class Loader:
         if self._feed is None:
             raise ArgumentError("the loader is closed")
         return self._feed
+
+    def _open_source(self) -> Dataset:
+        if self._source is None:
+            raise ArgumentError("the loader is closed")
+        return self._source
+
+    def _check_fields(self, names: Iterable[str]) -> None:
+        """Checks that batches have these, unless a function may have changed what they have."""
+        for name in () if self._steps else names:
+            if self._dataset._check_field(name) not in self._options.fields:
+                raise FieldError(f"field {name!r} is not among the loader's fields")
+
+    def _upcoming(self) -> tuple[int, int]:
+        """Where the next batch is, given that an abandoned epoch is used up."""
+        is_abandoned = self._claimant is not None and self._claimant() is None
+        return (self._position[0] + 1, 0) if is_abandoned else self._position
 
     def _move(self, position: tuple[int, int]) -> None:
         self._open_feed().seek(*position)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from gpufeed._checks import find_device, whole
+from gpufeed._checks import field_names, find_device, whole
 from gpufeed._errors import ArgumentError
 from gpufeed.transforms import Argument, Transform
 
@@ -83,12 +83,9 @@ def _transforms(
 
 
 def _fields(dataset: Dataset, fields: Sequence[str] | None) -> tuple[bytes, ...]:
-    if fields is None:
-        return ()
-    names = [fields] if isinstance(fields, str) else list(fields)
-    if not names:
-        raise ArgumentError("fields is empty")
-    return tuple(map(dataset._check_field, names))
+    return tuple(
+        map(dataset._check_field, dataset.fields if fields is None else field_names(fields))
+    )
 
 
 def _stream(stream: Any) -> int:

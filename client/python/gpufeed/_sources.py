@@ -11,7 +11,7 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from gpufeed import _core
-from gpufeed._checks import HOST, device_name, encode, find_device
+from gpufeed._checks import HOST, device_name, encode, field_names, find_device
 from gpufeed._daemon import Daemon, connect
 from gpufeed._dataset import Dataset, Opener
 from gpufeed._errors import ArgumentError, DataError, NotFoundError
@@ -92,9 +92,7 @@ def _publish(
 def _selection(fields: Fields) -> Selection:
     if fields is None:
         return ()
-    names = [fields] if isinstance(fields, str) else list(fields)
-    if not names:
-        raise ArgumentError("fields is empty")
+    names = field_names(fields)
     stored = [fields[name] for name in names] if isinstance(fields, Mapping) else names
     return tuple(
         (encode("a field's name", new), encode("a field's name", old))
@@ -114,7 +112,7 @@ def _absolute(path: bytes) -> bytes:
 
 
 def _expand(pattern: bytes) -> bytes | tuple[bytes, ...]:
-    matches = sorted(glob.glob(_absolute(pattern), recursive=True))
+    matches = sorted(map(_absolute, glob.glob(pattern, recursive=True)))
     if not matches:
         raise NotFoundError(f"no file is named or matches {os.fsdecode(pattern)!r}")
     return matches[0] if len(matches) == 1 else tuple(matches)

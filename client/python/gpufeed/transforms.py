@@ -24,6 +24,8 @@ __all__ = [
     "Transform",
 ]
 
+_PILLOW_FILTERS = dict(enumerate(["nearest", "lanczos", "bilinear", "bicubic", "box", "hamming"]))
+
 Size = int | Sequence[int]
 
 # A name, then numbers or a word.
@@ -40,11 +42,16 @@ class Transform:
 
     def arguments(self) -> tuple[Argument, ...]:
         values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        # In torchvision, None turns antialiasing off.
+        if values.get("antialias", True) is None:
+            values["antialias"] = False
         return tuple(self._encode(*item) for item in values.items() if item[1] is not None)
 
     def _encode(self, name: str, value: Any) -> Argument:
         if isinstance(value, enum.Enum):
             value = value.name.lower()
+        elif name == "interpolation" and isinstance(value, int):
+            value = _PILLOW_FILTERS.get(value, str(value))
         if isinstance(value, str):
             return name.encode(), (), value.encode()
         try:
