@@ -98,4 +98,7 @@ def test_host_and_gpu_agree_on_normalized_arrays():
     results = [
         two_epochs(source, device, transforms={"image": chain}) for device in ("cuda", "cpu")
     ]
-    assert_near(*results, 1 / 255 / 0.25)
+    levels = [(result.astype(np.float64) * 0.25 + 0.5) * 255 for result in results]
+    for found in levels:
+        assert_near(found, np.rint(found), 1e-4)
+    assert_near(*map(np.rint, levels), 1, mean=0.01)
