@@ -19,6 +19,11 @@ struct narrow_type {
     uint16_t infinity;
 };
 
+union element {
+    uint16_t bits;
+    double room_for_any_type;
+};
+
 static struct narrow_type float16 = {DTYPE_FLOAT16, 10, 15, 0x7c00};
 static struct narrow_type bfloat16 = {DTYPE_BFLOAT16, 7, 127, 0x7f80};
 
@@ -32,14 +37,15 @@ static double value_of(const struct narrow_type *type, uint32_t bits)
 
 static float widened(const struct narrow_type *type, uint32_t bits)
 {
-    return load_float(type->dtype, &(uint16_t){(uint16_t)bits}, 0);
+    const union element element = {(uint16_t)bits};
+    return load_float(type->dtype, &element, 0);
 }
 
 static uint16_t narrowed(const struct narrow_type *type, float value)
 {
-    uint16_t bits = 0;
-    store_float(type->dtype, &bits, 0, value);
-    return bits;
+    union element element = {0};
+    store_float(type->dtype, &element, 0, value);
+    return element.bits;
 }
 
 static void assert_narrows_to(const struct narrow_type *type, float value, uint32_t bits)
