@@ -4,14 +4,14 @@ pkg_check_modules(MINIZIP REQUIRED IMPORTED_TARGET minizip)
 
 add_subdirectory(simulated_cuda)
 
-# The C tests see one simulated GPU, whatever the machine has, and must break none of its rules.
+# The C tests see two simulated GPUs, whatever the machine has, and must keep the driver's rules.
 function(add_c_test name source)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE PkgConfig::CMOCKA ${ARGN})
   add_dependencies(${name} simulated_cuda)
   add_test(NAME ${name} COMMAND ${name})
   set(environment LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:simulated_cuda>
-                  GPUFEED_SIMULATED_GPUS=set:1 CUDA_VISIBLE_DEVICES=unset:)
+                  GPUFEED_SIMULATED_GPUS=set:2 CUDA_VISIBLE_DEVICES=unset:)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT_MODIFICATION "${environment}" TIMEOUT 300
                        FAIL_REGULAR_EXPRESSION "simulated CUDA:")
 endfunction()

@@ -190,6 +190,19 @@ static void an_array_on_a_gpu_is_published_from_there(void **state)
     gf_array_release(view);
 }
 
+static void an_array_on_one_gpu_is_published_to_another(void **state)
+{
+    const gf_publish_options *options = PUBLISH_OPTIONS(.device = device_of(state));
+    gf_array *view = NULL;
+    gf_dataset *copy = NULL;
+    assert_ok(gf_dataset_view(numbers, "value", "cuda:0", &view));
+    const gf_column column = {"value", *gf_array_tensor(view)};
+    assert_ok(gf_dataset_publish(client, "copy", &column, 1, options, &copy));
+    assert_reads(copy, "value", 57, values[57], sizeof values[57]);
+    gf_dataset_close(copy);
+    gf_array_release(view);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -205,6 +218,7 @@ int main(void)
         TEST_ON_BOTH(a_view_is_the_whole_field_and_read_only),
         TEST_ON_BOTH(a_slice_keeps_its_whole_alive),
         TEST_ON("cuda", an_array_on_a_gpu_is_published_from_there),
+        TEST_ON("cuda:1", an_array_on_one_gpu_is_published_to_another),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,4 @@
-/* The host and one simulated GPU. A test must give back all that it takes from either. */
+/* The host and the simulated GPUs. A test must give back all that it takes from them. */
 #pragma once
 
 #include "daemon/device/devices.h"

@@ -31,6 +31,17 @@ static void the_cache_leaves_no_more_than_four_gibibytes(void **state)
     assert_int_equal(ledger_room(&ledger, FOR_CACHE), 76 * GIB);
 }
 
+static void data_in_transit_does_not_crowd_out_its_place_in_the_cache(void **state)
+{
+    struct ledger ledger = ledger_of(8 * MIB);
+    assert_succeeds(ledger_charge(&ledger, MIB, FOR_TRANSIT, &error));
+    assert_int_equal(ledger_room(&ledger, FOR_CACHE), 6 * MIB);
+    assert_succeeds(ledger_charge(&ledger, 2 * MIB, FOR_TRANSIT, &error));
+    assert_int_equal(ledger_room(&ledger, FOR_CACHE), 5 * MIB);
+    ledger_refund(&ledger, 3 * MIB, FOR_TRANSIT);
+    assert_int_equal(ledger_room(&ledger, FOR_CACHE), 6 * MIB);
+}
+
 static void a_refusal_charges_nothing_and_names_the_flag(void **state)
 {
     struct ledger ledger = ledger_of(8 * MIB);
@@ -92,6 +103,7 @@ int main(void)
         cmocka_unit_test(work_may_use_the_whole_budget),
         cmocka_unit_test(the_cache_leaves_a_quarter_for_work),
         cmocka_unit_test(the_cache_leaves_no_more_than_four_gibibytes),
+        cmocka_unit_test(data_in_transit_does_not_crowd_out_its_place_in_the_cache),
         cmocka_unit_test(a_refusal_charges_nothing_and_names_the_flag),
         cmocka_unit_test(a_buffer_refunds_its_charge_even_after_it_has_shrunk),
         cmocka_unit_test(threads_that_race_are_granted_exactly_the_budget),
