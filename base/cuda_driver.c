@@ -93,6 +93,15 @@ bool cuda_device_uuid(int ordinal, char uuid[CUDA_UUID_SIZE], struct error *erro
     return true;
 }
 
+bool cuda_exports_descriptors(int ordinal)
+{
+    int device = 0;
+    int exports = 0;
+    return cuda.device_get(&device, ordinal) == CUDA_OK &&
+           cuda.device_attribute(&exports, CUDA_DEVICE_EXPORTS_DESCRIPTORS, device) == CUDA_OK &&
+           exports;
+}
+
 bool cuda_map(cuda_allocation allocation, void *address, size_t bytes, int ordinal, int access,
               struct error *error)
 {

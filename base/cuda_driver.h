@@ -34,6 +34,8 @@ enum {
     CUDA_ACCESS_READ_WRITE = 3,
     CUDA_GRANULARITY_MINIMUM = 0,
     CUDA_REGISTER_PORTABLE = 1,
+    CUDA_CLASSIC_LAZY_PEER_ACCESS = 1,
+    CUDA_STREAM_NON_BLOCKING = 1,
     CUDA_EVENT_WITHOUT_TIMING = 2,
     CUDA_CONTEXT_BLOCKING_WAITS = 4,
     CUDA_MEMORY_UNIFIED = 4,
@@ -59,6 +61,10 @@ struct cuda_allocation_properties {
 struct cuda_access {
     struct cuda_location location;
     int flags;
+};
+
+struct cuda_classic_handle {
+    uint8_t bytes[64];
 };
 
 struct cuda_copy_side {
@@ -109,6 +115,12 @@ struct cuda_copy_2d {
       int type, unsigned long long flags) \
     X(memory_import, cuMemImportFromShareableHandle, cuda_allocation *allocation, \
       intptr_t descriptor, int type) \
+    X(plain_allocate, cuMemAlloc_v2, void **address, size_t bytes) \
+    X(plain_free, cuMemFree_v2, void *address) \
+    X(classic_export, cuIpcGetMemHandle, struct cuda_classic_handle *handle, void *address) \
+    X(classic_open, cuIpcOpenMemHandle_v2, void **address, struct cuda_classic_handle handle, \
+      unsigned flags) \
+    X(classic_close, cuIpcCloseMemHandle, void *address) \
     X(memory_map, cuMemMap, void *address, size_t bytes, size_t offset, \
       cuda_allocation allocation, unsigned long long flags) \
     X(memory_unmap, cuMemUnmap, void *address, size_t bytes) \
@@ -121,6 +133,8 @@ struct cuda_copy_2d {
     X(pointer_attribute, cuPointerGetAttribute, void *value, int attribute, const void *address) \
     X(copy, cuMemcpyAsync, void *target, const void *source, size_t bytes, cuda_stream stream) \
     X(copy_2d, cuMemcpy2DUnaligned_v2, const struct cuda_copy_2d *copy) \
+    X(stream_create, cuStreamCreate, cuda_stream *stream, unsigned flags) \
+    X(stream_destroy, cuStreamDestroy_v2, cuda_stream stream) \
     X(stream_wait, cuStreamSynchronize, cuda_stream stream) \
     X(event_create, cuEventCreate, cuda_event *event, unsigned flags) \
     X(event_destroy, cuEventDestroy_v2, cuda_event event) \
@@ -161,6 +175,8 @@ enum {
 
 /* Spelled as nvidia-smi spells it. */
 MUST_CHECK bool cuda_device_uuid(int ordinal, char uuid[CUDA_UUID_SIZE], struct error *error);
+
+bool cuda_exports_descriptors(int ordinal);
 
 /* Maps an allocation into reserved addresses. Gives up `allocation`, also on failure. */
 MUST_CHECK bool cuda_map(cuda_allocation allocation, void *address, size_t bytes, int ordinal,

@@ -58,8 +58,8 @@ gf_status gf_dataset_read(const gf_dataset *dataset, const char *field, const ui
     request.fields = (char **)&field;
     request.glance = true;
 
-    gf_loader *loader =
-        loader_start(dataset_endpoint(dataset), &request, GF_HOST, NULL, last_error());
+    gf_loader *loader = loader_start(dataset_endpoint(dataset), &request, GF_HOST,
+                                     (struct fencing){0}, last_error());
     gf_status status = loader ? gf_loader_next(loader, batch) : status_of(false);
     gf_loader_close(loader);
     return status;

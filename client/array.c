@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/size.h"
+#include "client/gpu.h"
 #include "client/recycler.h"
 #include "client/strided_copy.h"
 
@@ -97,6 +98,7 @@ gf_status gf_array_slice(gf_array *array, uint64_t first, uint64_t count, uint64
     if (!slice) {
         return status_of(false);
     }
+    slice->has_stream = array->has_stream;
     slice->whole = gf_array_retain(array);
     slice->sizes[0] = (int64_t)count;
     slice->sizes[tensor->rank] *= count > 1 ? (int64_t)step : 1;
@@ -107,8 +109,47 @@ gf_status gf_array_slice(gf_array *array, uint64_t first, uint64_t count, uint64
     return GF_OK;
 }
 
+static bool copy_out(const gf_array *array, void *target, int device, struct error *error)
+{
+    const gf_tensor *tensor = &array->tensor;
+    bool may_be_written = tensor->device != GF_HOST && !tensor->read_only && !array->has_stream;
+    return (!may_be_written || gpu_wait(tensor->device, error)) &&
+           strided_copy(target, device, tensor, dtypes[array->dtype].size, 0,
+                        (uint64_t)tensor->shape[0], error);
+}
+
 gf_status gf_array_copy(const gf_array *array, void *target)
 {
-    return status_of(strided_copy(target, GF_HOST, &array->tensor, dtypes[array->dtype].size, 0,
-                                  (uint64_t)array->tensor.shape[0], last_error()));
+    return status_of(copy_out(array, target, GF_HOST, last_error()));
+}
+
+gf_status gf_array_clone(const gf_array *array, int device, gf_array **result)
+{
+    struct error *error = last_error();
+    gf_tensor tensor = array->tensor;
+    if (device != GF_HOST && tensor.device != GF_HOST && device != tensor.device) {
+        error_set(error, ERROR_INVALID, "an array is not copied from one GPU to another");
+        return status_of(false);
+    }
+    int64_t strides[SAMPLE_RANK_MAX + 1];
+    int64_t bytes = dtypes[array->dtype].size;
+    for (size_t axis = tensor.rank; axis--;) {
+        strides[axis] = bytes;
+        bytes *= tensor.shape[axis];
+    }
+    bool has_room = device == GF_HOST || mappings_collect(error);
+    struct mapping *mapping = has_room ? mapping_allocate(device, (uint64_t)bytes, error) : NULL;
+    gf_array *clone = NULL;
+    if (mapping && copy_out(array, mapping->address, device, error)) {
+        tensor.data = mapping->address;
+        tensor.device = device;
+        tensor.strides = strides;
+        tensor.read_only = false;
+        clone = create(&tensor, array->dtype, mapping, error);
+    }
+    mapping_release(mapping);
+    if (clone) {
+        *result = clone;
+    }
+    return status_of(clone);
 }

@@ -11,6 +11,7 @@ struct gf_array {
     gf_tensor tensor;
     enum dtype dtype;
     struct mapping *mapping;
+    bool has_stream; /* its loader must never wait for the whole context */
 
     /* What else it holds; at most one of the three. */
     struct recycler *recycler; /* to which its slot goes back */

@@ -117,6 +117,7 @@ struct connection *connection_open(const struct endpoint *endpoint, struct error
     if (!connection) {
         return NULL;
     }
+    connection->references = 1;
     connection->endpoint = *endpoint;
     connection->asked_at = monotonic_nanoseconds();
     if (!connect_socket(connection, error) || !greet(connection, error)) {
@@ -126,9 +127,15 @@ struct connection *connection_open(const struct endpoint *endpoint, struct error
     return connection;
 }
 
+struct connection *connection_retain(struct connection *connection)
+{
+    connection->references++;
+    return connection;
+}
+
 void connection_close(struct connection *connection)
 {
-    if (connection) {
+    if (connection && !--connection->references) {
         lock_connections();
         DL_DELETE(connections,
                   connection); // NOLINT(clang-analyzer-core.NullDereference): it is listed

@@ -16,6 +16,7 @@ struct endpoint {
 #define PATIENCE_NANOSECONDS UINT64_C(100000000)
 
 struct connection {
+    _Atomic size_t references;
     struct channel channel;
     struct endpoint endpoint;
     uint64_t asked_at; /* whether it is interrupted */
@@ -26,6 +27,9 @@ struct connection {
 
 /* Connects and agrees on a version. ERROR_CONNECTION if no daemon is there. */
 MUST_CHECK struct connection *connection_open(const struct endpoint *endpoint, struct error *error);
+struct connection *connection_retain(struct connection *connection);
+
+/* It closes with its last reference. */
 void connection_close(struct connection *connection);
 
 /* Does not wait. What the socket does not take at once goes out during later waits. */

@@ -71,7 +71,8 @@ gf_status gf_array_to_dlpack(gf_array *array, struct DLManagedTensorVersioned **
             .minor = DLPACK_MINOR,
             .context = export,
             .deleter = delete_versioned,
-            .flags = array->tensor.read_only ? DLPACK_READ_ONLY : 0,
+            .flags = (array->tensor.read_only ? DLPACK_READ_ONLY : 0) |
+                     (array->mapping->kind == MAPPING_PRIVATE ? DLPACK_IS_COPIED : 0),
             .tensor = tensor,
         };
         *result = &export->versioned;

@@ -12,6 +12,7 @@ enum {
     DLPACK_CPU = 1,
     DLPACK_CUDA = 2,
     DLPACK_READ_ONLY = 1,
+    DLPACK_IS_COPIED = 2,
 };
 
 struct dlpack_tensor {

@@ -120,6 +120,11 @@ gf_status gf_device_find(const char *name, int *device)
     return status_of(device_find(name, device, last_error()));
 }
 
+gf_status gf_device_wait(int device)
+{
+    return status_of(device == GF_HOST || gpu_wait(device, last_error()));
+}
+
 gf_status gf_device_of(const void *address, int *device)
 {
     struct error *error = last_error();

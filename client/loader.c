@@ -47,13 +47,11 @@ struct gf_loader {
 static bool accept_segment(gf_loader *loader, const Gpufeed__Segment *message, struct error *error)
 {
     struct segment_list *segments = &loader->segments;
-    struct part part;
     if (!reserve_items(&segments->mappings, &segments->capacity, segments->count + 1,
-                       sizeof(struct mapping *), error) ||
-        !part_receive(loader->connection, message, &part, error)) {
+                       sizeof(struct mapping *), error)) {
         return false;
     }
-    struct mapping *mapping = mapping_create(loader->device, &part, 1, true, error);
+    struct mapping *mapping = mapping_receive(loader->connection, message, loader->device, error);
     if (!mapping) {
         return false;
     }
@@ -271,7 +269,7 @@ gf_status gf_loader_seek(gf_loader *loader, gf_position position)
 /* ---- Life ---- */
 
 static bool start(gf_loader *loader, const struct endpoint *endpoint, Gpufeed__Feed *request,
-                  void *stream, struct error *error)
+                  struct fencing fencing, struct error *error)
 {
     char device[CUDA_UUID_SIZE];
     if (!device_identify(loader->device, device, error) ||
@@ -293,23 +291,23 @@ static bool start(gf_loader *loader, const struct endpoint *endpoint, Gpufeed__F
     const Gpufeed__Started *started = reply->started;
     loader->stats.group_size = MAX(started->group_size, 1);
     loader->stats.window_size = MAX(started->window_size, 1);
-    loader->recycler = recycler_create(loader->device, stream, started->n_fields, error);
+    loader->recycler = recycler_create(loader->device, fencing, started->n_fields, error);
     return loader->recycler != NULL;
 }
 
 gf_loader *loader_start(const struct endpoint *endpoint, Gpufeed__Feed *request, int device,
-                        void *stream, struct error *error)
+                        struct fencing fencing, struct error *error)
 {
     gf_loader *loader = allocate(1, sizeof *loader, error);
     if (!loader) {
         return NULL;
     }
     loader->device = device;
-    loader->has_stream = stream != NULL;
+    loader->has_stream = fencing.stream || fencing.join;
     loader->is_glance = request->glance;
     loader->ready_end = &loader->ready;
     loader->generation = 1;
-    if (!start(loader, endpoint, request, stream, error)) {
+    if (!start(loader, endpoint, request, fencing, error)) {
         gf_loader_close(loader);
         return NULL;
     }

@@ -75,6 +75,9 @@ static Gpufeed__Feed describe_feed(const gf_dataset *dataset, const gf_loader_op
     request.n_transforms = options->transform_count;
     request.transforms = messages->transform_list;
     request.prefetch = options->prefetch;
+    request.classic = options->classic_ipc;
+    request.n_rows = options->row_count;
+    request.rows = (uint64_t *)options->rows;
     return request;
 }
 
@@ -87,10 +90,13 @@ gf_status gf_loader_create(const gf_dataset *dataset, const gf_loader_options *g
     gf_loader *loader = NULL;
     int device = GF_HOST;
     if (options_read(&options, sizeof options, given, error) &&
+        (!options.stream || !options.join ||
+         fail(error, ERROR_INVALID, "give a loader `stream` or `join`, not both")) &&
         device_find(options.device, &device, error) &&
         describe_transforms(options.transforms, options.transform_count, &messages, error)) {
+        const struct fencing fencing = {options.stream, options.join, options.join_context};
         Gpufeed__Feed request = describe_feed(dataset, &options, &messages);
-        loader = loader_start(dataset_endpoint(dataset), &request, device, options.stream, error);
+        loader = loader_start(dataset_endpoint(dataset), &request, device, fencing, error);
     }
     free(messages.transforms);
     free((void *)messages.transform_list);

@@ -6,7 +6,15 @@
 #include <stdatomic.h>
 #include <sys/types.h>
 
+enum mapping_kind {
+    MAPPING_SHARED,  /* from descriptors */
+    MAPPING_CLASSIC, /* from a classic handle, which is good only while its connection is open */
+    MAPPING_PRIVATE, /* this process's own memory, for a copy */
+};
+
 struct mapping {
+    enum mapping_kind kind;
+    struct connection *lease; /* of a classic one */
     _Atomic size_t references;
     int device;
     uint8_t *address;
@@ -29,6 +37,13 @@ MUST_CHECK bool part_receive(struct connection *connection, const Gpufeed__Segme
 /* Closes the descriptors, also on failure. */
 MUST_CHECK struct mapping *mapping_create(int device, const struct part *parts, size_t count,
                                           bool writable, struct error *error);
+
+/* Maps one segment, of either kind, to be written. */
+MUST_CHECK struct mapping *mapping_receive(struct connection *connection,
+                                           const Gpufeed__Segment *segment, int device,
+                                           struct error *error);
+
+MUST_CHECK struct mapping *mapping_allocate(int device, uint64_t bytes, struct error *error);
 
 struct mapping *mapping_retain(struct mapping *mapping);
 

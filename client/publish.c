@@ -70,12 +70,13 @@ static bool choose_devices(struct publication *publication, const char *name, st
     }
     /*
      * Data that is all on the host is published without a CUDA context in this process. Data on
-     * another GPU goes by the host too, since two GPUs need not reach each other's memory.
+     * another GPU goes by the host too, since two GPUs need not reach each other's memory,
+     * and so does data on a GPU that cannot share a window.
      */
     publication->window_device = source == GF_HOST ? GF_HOST : device;
     for (size_t index = 0; index < publication->request.n_fields; index++) {
         int holder = publication->columns[index].tensor.device;
-        if (holder != GF_HOST && holder != device) {
+        if (holder != GF_HOST && (holder != device || !cuda_exports_descriptors(holder))) {
             publication->window_device = GF_HOST;
         }
     }
@@ -90,10 +91,11 @@ static struct mapping *open_window(struct publication *publication, struct conne
     Gpufeed__Reply *reply =
         connection_ask(connection, &REQUEST(PUBLISH, publish, &publication->request),
                        GPUFEED__REPLY__KIND_SEGMENT, error);
-    struct part part;
-    bool received = reply && part_receive(connection, reply->segment, &part, error);
+    struct mapping *window =
+        reply ? mapping_receive(connection, reply->segment, publication->window_device, error)
+              : NULL;
     reply_free(reply);
-    return received ? mapping_create(publication->window_device, &part, 1, true, error) : NULL;
+    return window;
 }
 
 /* Returns the reply to the last piece, which describes the dataset. */
@@ -126,6 +128,17 @@ static Gpufeed__Reply *write_pieces(const struct publication *publication,
         }
     }
     return reply;
+}
+
+static bool await_sources(const struct publication *publication, struct error *error)
+{
+    for (size_t field = 0; field < publication->request.n_fields; field++) {
+        int device = publication->columns[field].tensor.device;
+        if (device != GF_HOST && !gpu_wait(device, error)) {
+            return false;
+        }
+    }
+    return true;
 }
 
 static bool attempt(struct publication *publication, const struct endpoint *endpoint,
@@ -171,7 +184,7 @@ gf_status gf_dataset_publish(const gf_client *client, const char *name, const gf
 
     bool published =
         describe_columns(&publication, count, error) &&
-        choose_devices(&publication, options.device, error) &&
+        choose_devices(&publication, options.device, error) && await_sources(&publication, error) &&
         publish(&publication, client_endpoint(client), options.replace, dataset, error);
     free((void *)publication.request.fields);
 

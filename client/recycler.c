@@ -25,7 +25,7 @@ struct recycler {
     gf_array *_Atomic dropped;
 
     int device;
-    cuda_stream stream;
+    struct fencing fencing; /* with `join`, the stream is made for the first fence */
     gf_array *queued;
     struct fence *fences; /* oldest first */
     struct safe_slots safe;
@@ -35,14 +35,15 @@ struct recycler {
     struct tally tallies[];
 };
 
-struct recycler *recycler_create(int device, void *stream, size_t field_count, struct error *error)
+struct recycler *recycler_create(int device, struct fencing fencing, size_t field_count,
+                                 struct error *error)
 {
     struct recycler *recycler =
         allocate(1, sizeof *recycler + field_count * sizeof recycler->tallies[0], error);
     if (recycler) {
         recycler->references = 1;
         recycler->device = device;
-        recycler->stream = stream;
+        recycler->fencing = fencing;
         recycler->field_count = field_count;
     }
     return recycler;
@@ -84,6 +85,9 @@ void recycler_close(struct recycler *recycler)
     while (recycler->fences) {
         drop_oldest_fence(recycler);
     }
+    if (recycler->fencing.join && recycler->fencing.stream) {
+        cuda.stream_destroy(recycler->fencing.stream);
+    }
     free_arrays(recycler->queued);
     free(recycler->safe.slots);
     release(recycler);
@@ -93,6 +97,7 @@ void recycler_adopt(struct recycler *recycler, gf_array *array, uint32_t field, 
 {
     recycler->references++;
     array->recycler = recycler;
+    array->has_stream = recycler->fencing.stream || recycler->fencing.join;
     array->field = field;
     array->slot = slot;
 }
@@ -124,23 +129,43 @@ static uint64_t queue_dropped(struct recycler *recycler)
 
 static int record(const struct recycler *recycler, cuda_context context, cuda_event *event)
 {
-    if (!recycler->stream && !cuda.context_record_event) {
+    if (!recycler->fencing.stream && !cuda.context_record_event) {
         return cuda.context_wait();
     }
     int result = cuda.event_create(event, CUDA_EVENT_WITHOUT_TIMING);
     if (result != CUDA_OK) {
         return result;
     }
-    result = recycler->stream ? cuda.event_record(*event, recycler->stream)
-                              : cuda.context_record_event(context, *event);
+    result = recycler->fencing.stream ? cuda.event_record(*event, recycler->fencing.stream)
+                                      : cuda.context_record_event(context, *event);
     if (result != CUDA_OK) {
         cuda.event_destroy(*event);
     }
     return result;
 }
 
-static bool record_event(const struct recycler *recycler, cuda_event *event, struct error *error)
+static bool join_framework(struct recycler *recycler, struct error *error)
 {
+    struct fencing *fencing = &recycler->fencing;
+    if (!fencing->stream) {
+        if (!gpu_enter(recycler->device, error)) {
+            return false;
+        }
+        int result = cuda.stream_create((cuda_stream *)&fencing->stream, CUDA_STREAM_NON_BLOCKING);
+        gpu_leave();
+        if (!cuda_check(result, "make a stream", error)) {
+            return false;
+        }
+    }
+    return fencing->join(fencing->join_context, fencing->stream) ||
+           fail(error, ERROR_DEVICE, "the loader's join function failed");
+}
+
+static bool record_event(struct recycler *recycler, cuda_event *event, struct error *error)
+{
+    if (recycler->fencing.join && !join_framework(recycler, error)) {
+        return false;
+    }
     cuda_context context = gpu_enter(recycler->device, error);
     if (!context) {
         return false;
@@ -150,7 +175,7 @@ static bool record_event(const struct recycler *recycler, cuda_event *event, str
     if (cuda_check(result, "fence the batches that were dropped", error)) {
         return true;
     }
-    if (!recycler->stream) {
+    if (!recycler->fencing.stream) {
         error_append(error, "; if a CUDA graph is being captured, give the loader a stream");
     }
     return false;

@@ -13,8 +13,14 @@
 
 struct recycler;
 
-/* With a `stream`, only its work is waited for. */
-MUST_CHECK struct recycler *recycler_create(int device, void *stream, size_t field_count,
+/* What is waited for: as in gf_loader_options, and the whole context if all is zero. */
+struct fencing {
+    void *stream;
+    bool (*join)(void *context, void *stream);
+    void *join_context;
+};
+
+MUST_CHECK struct recycler *recycler_create(int device, struct fencing fencing, size_t field_count,
                                             struct error *error);
 
 /* Arrays may still be dropped afterwards. Their slots are never reused. */

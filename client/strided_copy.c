@@ -124,7 +124,7 @@ bool strided_copy(void *target, int target_device, const gf_tensor *source, size
     }
 
     choose_line(&pattern);
-    if ((source->device != GF_HOST && !gpu_wait(source->device, error)) || !gpu_enter(gpu, error)) {
+    if (!gpu_enter(gpu, error)) {
         return false;
     }
     int result = copy_all(&pattern, target, first);

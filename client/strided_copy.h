@@ -3,7 +3,7 @@
 
 #include "client/api.h"
 
-/* Waits for the source's GPU before it begins, and for the copy before it returns. */
+/* Waits for the copy, but not for work that is still writing the source. */
 MUST_CHECK bool strided_copy(void *target, int target_device, const gf_tensor *source,
                              size_t element_bytes, uint64_t first_row, uint64_t rows,
                              struct error *error);

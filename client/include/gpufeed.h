@@ -128,6 +128,9 @@ GF_MUST_CHECK gf_status gf_device_find(const char *name, int *device);
 /* The GPU that holds the memory at `address`. */
 GF_MUST_CHECK gf_status gf_device_of(const void *address, int *device);
 
+/* Waits for all work that this process has queued on a device. */
+GF_MUST_CHECK gf_status gf_device_wait(int device);
+
 typedef struct gf_tensor {
     void *data; /* NULL if there are no elements */
     int device;
@@ -152,8 +155,14 @@ void gf_array_release(gf_array *array);
 GF_MUST_CHECK gf_status gf_array_slice(gf_array *array, uint64_t first, uint64_t count,
                                        uint64_t step, gf_array **slice);
 
-/* Copies the elements, in C order, to host memory, after all GPU work that is queued so far. */
+/*
+ * Copies the elements, in C order, to host memory. It first waits for GPU work that may be writing
+ * to them, unless the array's loader has a `stream` or `join`; then that is for the caller to do.
+ */
 GF_MUST_CHECK gf_status gf_array_copy(const gf_array *array, void *target);
+
+/* The same, into a new array of the caller's own, on the host or on the array's GPU. Release it. */
+GF_MUST_CHECK gf_status gf_array_clone(const gf_array *array, int device, gf_array **clone);
 
 /* The DLPack tensor holds a reference of its own, which its deleter releases. */
 struct DLManagedTensor;
@@ -164,7 +173,8 @@ GF_MUST_CHECK gf_status gf_array_to_legacy_dlpack(gf_array *array, struct DLMana
 
 /*
  * Unmaps the GPU memory of closed loaders and released views, waiting for the GPU if there is any.
- * Making a GPU loader or view does this too, as does a batch from a GPU loader with no `stream`.
+ * Making a GPU loader or view does this too, as does a batch from a GPU loader that waits for
+ * all streams.
  */
 GF_MUST_CHECK gf_status gf_collect(void);
 
@@ -326,6 +336,20 @@ typedef struct gf_loader_options {
      * stream's work is waited for. Name the default stream as CU_STREAM_LEGACY.
      */
     void *stream;
+
+    /*
+     * The same, for a framework that does not tell its streams. gf_loader_next calls `join` with a
+     * stream of the loader's own, which it must make wait for all work so far that reads batches.
+     * Returning false fails that call. The library keeps both pointers.
+     */
+    bool (*join)(void *context, void *stream);
+    void *join_context;
+
+    /* Slots are shared by cuIpcMemHandle. Such batches do not outlive the daemon. */
+    bool classic_ipc;
+
+    const uint64_t *rows; /* the samples that make an epoch; by default, all */
+    size_t row_count;
 } gf_loader_options;
 
 /* Nothing is made until the first gf_loader_next. Batches stay valid after gf_loader_close. */

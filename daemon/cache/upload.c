@@ -289,6 +289,9 @@ static bool admit(struct upload *upload, const Gpufeed__Publish *request, struct
         return false;
     }
     upload->window_device = request->window_on_device ? upload->device : upload->device->host;
+    if (!upload->window_device->has_descriptors) {
+        return fail(error, ERROR_DEVICE, "%s cannot share a window", upload->device->name);
+    }
     upload->replace = request->replace;
     upload->dataset = describe(cache, request, error);
     if (!upload->dataset) {

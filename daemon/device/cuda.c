@@ -57,12 +57,6 @@ static bool start(struct cuda_device *gpu, struct error *error)
                     "this daemon was built without nvcc, so it cannot use a GPU; install the CUDA "
                     "toolkit and build it again, or ask for the device \"cpu\"");
     }
-    int exports = 0;
-    cuda.device_attribute(&exports, CUDA_DEVICE_EXPORTS_DESCRIPTORS, gpu->handle);
-    if (!exports) {
-        return fail(error, ERROR_DEVICE, "%s cannot share its memory by descriptor",
-                    gpu->device.name);
-    }
 
     /* By default a wait spins, which would cost the trainers a core. */
     cuda.primary_set_flags(gpu->handle, CUDA_CONTEXT_BLOCKING_WAITS);
@@ -140,6 +134,14 @@ static bool cuda_wait(struct device *device, struct error *error)
            cuda_check(cuda.stream_wait(CUDA_THREAD_STREAM), "finish work on the GPU", error);
 }
 
+/* The driver may hand back what this process freed, which was another client's. */
+static bool clear(struct device *device, uint8_t *address, uint64_t bytes, struct error *error)
+{
+    return cuda_check(cuda.memory_fill(address, 0, bytes, CUDA_THREAD_STREAM), "clear GPU memory",
+                      error) &&
+           cuda_wait(device, error);
+}
+
 static bool cuda_allocate(struct device *device, uint8_t *address, uint64_t bytes, int *descriptor,
                           struct error *error)
 {
@@ -150,24 +152,45 @@ static bool cuda_allocate(struct device *device, uint8_t *address, uint64_t byte
                     "allocate GPU memory", error)) {
         return false;
     }
-    int result = cuda.memory_export(descriptor, allocation, CUDA_HANDLE_DESCRIPTOR, 0);
-    if (!cuda_check(result, "export GPU memory", error)) {
+    *descriptor = -1;
+    if (device->has_descriptors &&
+        !cuda_check(cuda.memory_export(descriptor, allocation, CUDA_HANDLE_DESCRIPTOR, 0),
+                    "export GPU memory", error)) {
         cuda.memory_release(allocation);
         return false;
     }
-    if (!cuda_map(allocation, address, bytes, gpu->ordinal, CUDA_ACCESS_READ_WRITE, error)) {
-        close(*descriptor);
-        return false;
-    }
-
-    /* The driver may hand back what this process freed, which was another client's. */
-    result = cuda.memory_fill(address, 0, bytes, CUDA_THREAD_STREAM);
-    if (!cuda_check(result, "clear GPU memory", error) || !cuda_wait(device, error)) {
+    if (cuda_map(allocation, address, bytes, gpu->ordinal, CUDA_ACCESS_READ_WRITE, error)) {
+        if (clear(device, address, bytes, error)) {
+            return true;
+        }
         cuda_unmap(device, address, bytes);
-        close(*descriptor);
-        return false;
     }
-    return true;
+    if (*descriptor >= 0) {
+        close(*descriptor);
+    }
+    return false;
+}
+
+static void cuda_free_classic(struct device *device, uint8_t *address)
+{
+    reenter(device);
+    cuda.plain_free(address);
+}
+
+static uint8_t *cuda_allocate_classic(struct device *device, uint64_t bytes,
+                                      struct cuda_classic_handle *handle, struct error *error)
+{
+    void *address = NULL;
+    if (!enter(device, error) ||
+        !cuda_check(cuda.plain_allocate(&address, bytes), "allocate GPU memory", error)) {
+        return NULL;
+    }
+    if (!clear(device, address, bytes, error) ||
+        !cuda_check(cuda.classic_export(handle, address), "export GPU memory", error)) {
+        cuda_free_classic(device, address);
+        return NULL;
+    }
+    return address;
 }
 
 static bool cuda_pin(struct device *device, uint8_t *address, uint64_t bytes, struct error *error)
@@ -209,6 +232,8 @@ static const struct device_operations operations = {
     .unreserve = cuda_unreserve,
     .map = cuda_allocate,
     .unmap = cuda_unmap,
+    .allocate_classic = cuda_allocate_classic,
+    .free_classic = cuda_free_classic,
     .pin = cuda_pin,
     .unpin = cuda_unpin,
     .copy = cuda_copy,
@@ -252,9 +277,10 @@ struct device *cuda_device_create(uv_loop_t *loop, int ordinal, struct amount bu
         .group_bytes = 32 * MIB,
     };
     gpu->ordinal = ordinal;
+    gpu->device.has_descriptors = cuda_exports_descriptors(ordinal);
     gpu->allocation = (struct cuda_allocation_properties){
         .type = CUDA_ALLOCATION_PINNED,
-        .handle_types = CUDA_HANDLE_DESCRIPTOR,
+        .handle_types = gpu->device.has_descriptors ? CUDA_HANDLE_DESCRIPTOR : 0,
         .location = {CUDA_LOCATION_DEVICE, ordinal},
     };
     pthread_mutex_init(&gpu->mutex, NULL);

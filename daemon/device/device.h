@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/cuda_driver.h"
 #include "base/size.h"
 #include "daemon/core/ledger.h"
 #include "daemon/core/pool.h"
@@ -24,6 +25,11 @@ struct device_operations {
     bool (*map)(struct device *device, uint8_t *address, uint64_t bytes, int *descriptor,
                 struct error *error);
     void (*unmap)(struct device *device, uint8_t *address, uint64_t bytes);
+
+    /* Zeroed memory that is shared by a classic CUDA IPC handle. NULL for the host. */
+    uint8_t *(*allocate_classic)(struct device *device, uint64_t bytes,
+                                 struct cuda_classic_handle *handle, struct error *error);
+    void (*free_classic)(struct device *device, uint8_t *address);
 
     /* Lets every GPU's copy engine reach host memory. NULL for the host itself. */
     bool (*pin)(struct device *device, uint8_t *address, uint64_t bytes, struct error *error);
@@ -44,6 +50,7 @@ struct device {
     struct device *host;
     struct ledger ledger;
     uint64_t granularity; /* of reservations and mappings */
+    bool has_descriptors; /* otherwise `map` gives -1, and only classic memory is shared */
 
     /* How much a loader should make at once here: so many samples, or bytes if that is more. */
     uint64_t group_samples;

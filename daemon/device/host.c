@@ -117,6 +117,7 @@ struct device *host_device_create(uv_loop_t *loop, struct amount budget, unsigne
         .ledger = {.name = "host",
                    .option = "--host-memory",
                    .budget = amount_of(budget, usable_memory())},
+        .has_descriptors = true,
         .granularity = (uint64_t)getpagesize(),
         /* Nobody takes turns here, so a group need only keep the threads busy. */
         .group_samples = UINT64_C(4) * threads,

@@ -6,28 +6,32 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* Reserves addresses for the segment unless it has them. */
-static bool map(struct segment *segment, struct error *error)
+static bool back(struct segment *segment, struct error *error)
 {
     struct device *device = segment->device;
-    if (segment->owns_addresses) {
-        segment->address = device->operations->reserve(device, segment->bytes, error);
-        if (!segment->address) {
-            return false;
-        }
+    const struct device_operations *operations = device->operations;
+    if (segment->kind == SEGMENT_CLASSIC) {
+        segment->address =
+            operations->allocate_classic(device, segment->bytes, &segment->classic_handle, error);
+        return segment->address != NULL;
     }
-    if (device->operations->map(device, segment->address, segment->bytes, &segment->descriptor,
-                                error)) {
+    if (segment->kind == SEGMENT_ALONE) {
+        segment->address = operations->reserve(device, segment->bytes, error);
+    }
+    if (!segment->address) {
+        return false;
+    }
+    if (operations->map(device, segment->address, segment->bytes, &segment->descriptor, error)) {
         return true;
     }
-    if (segment->owns_addresses) {
-        device->operations->unreserve(device, segment->address, segment->bytes);
+    if (segment->kind == SEGMENT_ALONE) {
+        operations->unreserve(device, segment->address, segment->bytes);
     }
     return false;
 }
 
-static struct segment *create(struct device *device, uint8_t *address, uint64_t bytes,
-                              enum purpose purpose, struct error *error)
+static struct segment *create(struct device *device, enum segment_kind kind, uint8_t *address,
+                              uint64_t bytes, enum purpose purpose, struct error *error)
 {
     bytes = round_up(MAX(bytes, 1), device->granularity);
     if (!ledger_charge(&device->ledger, bytes, purpose, error)) {
@@ -39,9 +43,10 @@ static struct segment *create(struct device *device, uint8_t *address, uint64_t 
         segment->address = address;
         segment->bytes = bytes;
         segment->purpose = purpose;
-        segment->owns_addresses = !address;
+        segment->kind = kind;
+        segment->descriptor = -1;
     }
-    if (!segment || !map(segment, error)) {
+    if (!segment || !back(segment, error)) {
         free(segment);
         ledger_refund(&device->ledger, bytes, purpose);
         return NULL;
@@ -52,18 +57,23 @@ static struct segment *create(struct device *device, uint8_t *address, uint64_t 
 
 struct segment *segment_create(struct device *device, uint64_t bytes, struct error *error)
 {
-    return create(device, NULL, bytes, FOR_WORK, error);
+    return create(device, SEGMENT_ALONE, NULL, bytes, FOR_WORK, error);
+}
+
+struct segment *segment_create_classic(struct device *device, uint64_t bytes, struct error *error)
+{
+    return create(device, SEGMENT_CLASSIC, NULL, bytes, FOR_WORK, error);
 }
 
 struct segment *segment_create_window(struct device *device, uint64_t bytes, struct error *error)
 {
-    return create(device, NULL, bytes, FOR_TRANSIT, error);
+    return create(device, SEGMENT_ALONE, NULL, bytes, FOR_TRANSIT, error);
 }
 
 struct segment *segment_create_at(struct device *device, uint8_t *address, uint64_t bytes,
                                   struct error *error)
 {
-    return create(device, address, bytes, FOR_CACHE, error);
+    return create(device, SEGMENT_IN_REGION, address, bytes, FOR_CACHE, error);
 }
 
 void segment_destroy(struct segment *segment)
@@ -76,11 +86,17 @@ void segment_destroy(struct segment *segment)
     if (gpu) {
         gpu->operations->unpin(gpu, segment->address);
     }
-    device->operations->unmap(device, segment->address, segment->bytes);
-    if (segment->owns_addresses) {
+    if (segment->kind == SEGMENT_CLASSIC) {
+        device->operations->free_classic(device, segment->address);
+    } else {
+        device->operations->unmap(device, segment->address, segment->bytes);
+    }
+    if (segment->kind == SEGMENT_ALONE) {
         device->operations->unreserve(device, segment->address, segment->bytes);
     }
-    close(segment->descriptor);
+    if (segment->descriptor >= 0) {
+        close(segment->descriptor);
+    }
     ledger_refund(&device->ledger, segment->bytes, segment->purpose);
     pthread_mutex_destroy(&segment->pin_mutex);
     free(segment);

@@ -8,13 +8,20 @@
 
 #include <pthread.h>
 
+enum segment_kind {
+    SEGMENT_ALONE,     /* at addresses of its own */
+    SEGMENT_IN_REGION, /* at addresses that a region has reserved */
+    SEGMENT_CLASSIC,   /* shared by handle, and lost to the client once it is destroyed */
+};
+
 struct segment {
     struct device *device;
     uint8_t *address;
     uint64_t bytes;
-    int descriptor;
     enum purpose purpose;
-    bool owns_addresses;
+    enum segment_kind kind;
+    int descriptor; /* or -1 */
+    struct cuda_classic_handle classic_handle;
 
     pthread_mutex_t pin_mutex;
     struct device *_Atomic pinned_by;
@@ -24,6 +31,10 @@ struct segment {
 /* Zeroed working memory, rounded up to the device's granularity. */
 MUST_CHECK struct segment *segment_create(struct device *device, uint64_t bytes,
                                           struct error *error);
+
+/* The same, on a GPU, as a classic segment. */
+MUST_CHECK struct segment *segment_create_classic(struct device *device, uint64_t bytes,
+                                                  struct error *error);
 
 /* The same, for data on its way to a cache. */
 MUST_CHECK struct segment *segment_create_window(struct device *device, uint64_t bytes,

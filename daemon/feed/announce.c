@@ -16,6 +16,10 @@ void announce_segment(const struct outlet *outlet, const struct segment *segment
 {
     Gpufeed__Segment message = GPUFEED__SEGMENT__INIT;
     message.bytes = segment->bytes;
+    if (segment->kind == SEGMENT_CLASSIC) {
+        message.classic_handle.data = (uint8_t *)segment->classic_handle.bytes;
+        message.classic_handle.len = sizeof segment->classic_handle.bytes;
+    }
     outlet->send(outlet->context, &REPLY(SEGMENT, segment, &message), segment->descriptor);
 }
 

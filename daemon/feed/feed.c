@@ -185,7 +185,7 @@ static void make_do(struct job *job)
 static void grow(struct task *task, unsigned thread)
 {
     struct job *job = CONTAINER_OF(task, struct job, task);
-    growth_allocate(&job->growth, job->group.plan->device);
+    growth_allocate(&job->growth, job->group.plan);
 }
 
 static void grown(struct task *task)

@@ -39,8 +39,9 @@ bool growth_plan(struct growth *growth, const struct ring *ring, const struct gr
     return growth->slots > 0;
 }
 
-void growth_allocate(struct growth *growth, struct device *device)
+void growth_allocate(struct growth *growth, const struct plan *plan)
 {
+    struct device *device = plan->device;
     /* Leave room for other fields and other loaders, and above all for scratch. */
     const struct ledger *ledger = &device->ledger;
     uint64_t room = ledger_room(ledger, FOR_WORK);
@@ -52,7 +53,8 @@ void growth_allocate(struct growth *growth, struct device *device)
     }
     slots = MAX(slots, 1);
     do {
-        growth->segment = segment_create(device, slots * growth->slot_bytes, &growth->error);
+        growth->segment = (plan->has_classic_slots ? segment_create_classic : segment_create)(
+            device, slots * growth->slot_bytes, &growth->error);
         slots /= 2;
     } while (!growth->segment && growth->error.code == ERROR_MEMORY && slots);
 }

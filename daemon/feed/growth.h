@@ -20,7 +20,7 @@ MUST_CHECK bool growth_plan(struct growth *growth, const struct ring *ring,
                             const struct group *group, struct shortage shortage);
 
 /* Off the loop. Settles for fewer slots if memory is short. */
-void growth_allocate(struct growth *growth, struct device *device);
+void growth_allocate(struct growth *growth, const struct plan *plan);
 
 /* Words a growth that did not happen for the client, who by now has every slot that is taken. */
 struct error growth_explain(const struct growth *growth, const struct ring *ring,

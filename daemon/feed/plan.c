@@ -218,6 +218,10 @@ static bool read_request(struct plan *plan, struct cache *cache, const Gpufeed__
     if (request->prefetch > PREFETCH_MAX) {
         return fail(error, ERROR_INVALID, "prefetch is at most %d batches", PREFETCH_MAX);
     }
+    if (request->classic && device_is_host(plan->device)) {
+        return fail(error, ERROR_INVALID, "classic handles are for a GPU, and this is the CPU");
+    }
+    plan->has_classic_slots = request->classic || !plan->device->has_descriptors;
     size_groups(plan, request->prefetch);
     return true;
 }

@@ -20,6 +20,7 @@ struct plan {
     struct device *device;
     struct order order;
     bool glance;
+    bool has_classic_slots;
 
     size_t field_count;
     const char **names;

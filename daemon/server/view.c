@@ -84,6 +84,10 @@ static bool check_viewable(const struct member *member, struct device *device, s
                     "field '%s' is cached as image files, not as one array; use a loader",
                     member->name);
     }
+    if (!device->has_descriptors) {
+        return fail(error, ERROR_NO_VIEW, "%s cannot share its cache; use a loader or numpy()",
+                    device->name);
+    }
     return column_prepare(column, device, error) &&
            (region_has_room(column->replicas[device->index].region, 0, field_bytes(column)) ||
             refuse_for_size(member, device, error));

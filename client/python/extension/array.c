@@ -105,6 +105,15 @@ static PyObject *array_copy_to(PyObject *self, PyObject *address)
     return status == GF_OK ? Py_NewRef(Py_None) : raise_status(status);
 }
 
+/* Takes over an array that a call has made from `self`'s, if it succeeded. */
+static PyObject *wrap_new(PyObject *self, gf_status status, gf_array *array)
+{
+    PyObject *result =
+        status == GF_OK ? array_wrap((PyObject *)Py_TYPE(self), array) : raise_status(status);
+    gf_array_release(array);
+    return result;
+}
+
 static PyObject *array_slice(PyObject *self, PyObject *arguments)
 {
     uint64_t first = 0;
@@ -115,18 +124,25 @@ static PyObject *array_slice(PyObject *self, PyObject *arguments)
     }
     gf_array *slice = NULL;
     gf_status status = gf_array_slice(array_of(self), first, count, step, &slice);
-    PyObject *result =
-        status == GF_OK ? array_wrap((PyObject *)Py_TYPE(self), slice) : raise_status(status);
-    gf_array_release(slice);
-    return result;
+    return wrap_new(self, status, slice);
+}
+
+static PyObject *array_clone(PyObject *self, PyObject *arguments)
+{
+    int device = GF_HOST;
+    if (!PyArg_ParseTuple(arguments, "i", &device)) {
+        return NULL;
+    }
+    gf_status status = GF_OK;
+    gf_array *clone = NULL;
+    UNLOCKED(status, gf_array_clone(array_of(self), device, &clone));
+    return wrap_new(self, status, clone);
 }
 
 static PyMethodDef methods[] = {
-    {"_layout", array_layout, METH_NOARGS, NULL},
-    {"_export", array_export, METH_O, NULL},
-    {"_copy_to", array_copy_to, METH_O, NULL},
-    {"_slice", array_slice, METH_VARARGS, NULL},
-    {0},
+    {"_clone", array_clone, METH_VARARGS, NULL}, {"_layout", array_layout, METH_NOARGS, NULL},
+    {"_export", array_export, METH_O, NULL},     {"_copy_to", array_copy_to, METH_O, NULL},
+    {"_slice", array_slice, METH_VARARGS, NULL}, {0},
 };
 
 static PyType_Slot slots[] = {{Py_tp_dealloc, array_deallocate}, {Py_tp_methods, methods}, {0}};

@@ -8,6 +8,7 @@ struct feed_object {
     PyObject *batch_type;
     PyObject *array_type; /* None to hand the converter capsules */
     PyObject *convert;    /* or None */
+    PyObject *join;       /* or None */
     PyObject *indices_name;
     bool is_waiting; /* without Python's lock, so another thread can call */
 };
@@ -46,11 +47,16 @@ static bool parse_options(PyObject *tuple, gf_loader_options *options, struct sc
     PyObject *fields = NULL;
     PyObject *transforms = NULL;
     PyObject *stream = NULL;
-    if (!PyArg_ParseTuple(tuple, "KpKppIIsOOIO", &options->batch_size, &shuffle, &options->seed,
+    int classic = 0;
+    Py_ssize_t rows_bytes = 0;
+    if (!PyArg_ParseTuple(tuple, "KpKppIIsOOIOpy#", &options->batch_size, &shuffle, &options->seed,
                           &drop_last, &pad_last, &options->rank, &options->world, &options->device,
-                          &fields, &transforms, &options->prefetch, &stream)) {
+                          &fields, &transforms, &options->prefetch, &stream, &classic,
+                          &options->rows, &rows_bytes)) {
         return false;
     }
+    options->classic_ipc = classic;
+    options->row_count = (size_t)rows_bytes / sizeof *options->rows;
     options->in_order = !shuffle;
     options->drop_last = drop_last;
     options->pad_last = pad_last;
@@ -62,9 +68,20 @@ static bool parse_options(PyObject *tuple, gf_loader_options *options, struct sc
     return !PyErr_Occurred();
 }
 
-static gf_loader *create_loader(const gf_dataset *dataset, PyObject *given)
+static bool call_join(void *function, void *stream)
 {
-    gf_loader_options options = {GF_OPTIONS(gf_loader_options)};
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *result = PyObject_CallFunction(function, "K", (uintptr_t)stream);
+    bool joined = result != NULL;
+    Py_XDECREF(result);
+    PyGILState_Release(state);
+    return joined;
+}
+
+static gf_loader *create_loader(const gf_dataset *dataset, PyObject *given, PyObject *join)
+{
+    gf_loader_options options = {GF_OPTIONS(gf_loader_options), .join_context = join};
+    options.join = join == Py_None ? NULL : call_join;
     struct scratch *scratch = NULL;
     gf_loader *loader = NULL;
     if (parse_options(given, &options, &scratch)) {
@@ -98,8 +115,9 @@ static PyObject *feed_new(PyTypeObject *type, PyObject *arguments, PyObject *key
     PyObject *batch_type = NULL;
     PyObject *array_type = NULL;
     PyObject *convert = NULL;
-    if (!PyArg_ParseTuple(arguments, "O&OOOO", to_dataset, &dataset, &options, &batch_type,
-                          &array_type, &convert)) {
+    PyObject *join = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&OOOOO", to_dataset, &dataset, &options, &batch_type,
+                          &array_type, &convert, &join)) {
         return NULL;
     }
     struct feed_object *self = (struct feed_object *)PyType_GenericAlloc(type, 0);
@@ -109,7 +127,8 @@ static PyObject *feed_new(PyTypeObject *type, PyObject *arguments, PyObject *key
     self->batch_type = Py_NewRef(batch_type);
     self->array_type = Py_NewRef(array_type);
     self->convert = Py_NewRef(convert);
-    self->loader = create_loader(dataset, options);
+    self->join = Py_NewRef(join);
+    self->loader = create_loader(dataset, options, join);
     self->names = self->loader ? field_names(self->loader) : NULL;
     self->indices_name = self->names ? PyUnicode_InternFromString("_indices") : NULL;
     if (!self->indices_name) {
@@ -127,6 +146,7 @@ static void feed_deallocate(PyObject *object)
     Py_XDECREF(self->batch_type);
     Py_XDECREF(self->array_type);
     Py_XDECREF(self->convert);
+    Py_XDECREF(self->join);
     Py_XDECREF(self->indices_name);
     PyObject_Free(object);
     Py_DECREF(type);

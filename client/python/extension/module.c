@@ -57,6 +57,17 @@ static PyObject *device_of(PyObject *module, PyObject *number)
     return status == GF_OK ? PyLong_FromLong(device) : raise_status(status);
 }
 
+static PyObject *wait_for_device(PyObject *module, PyObject *arguments)
+{
+    int device = GF_HOST;
+    if (!PyArg_ParseTuple(arguments, "i", &device)) {
+        return NULL;
+    }
+    gf_status status = GF_OK;
+    UNLOCKED(status, gf_device_wait(device));
+    return status == GF_OK ? Py_NewRef(Py_None) : raise_status(status);
+}
+
 static PyObject *collect(PyObject *module, PyObject *unused)
 {
     gf_status status = GF_OK;
@@ -68,6 +79,7 @@ static PyMethodDef functions[] = {
     {"connect", connect_client, METH_VARARGS, NULL},
     {"find_device", find_device, METH_VARARGS, NULL},
     {"device_of", device_of, METH_O, NULL},
+    {"wait", wait_for_device, METH_VARARGS, NULL},
     {"collect", collect, METH_NOARGS, NULL},
     {"describe_capsule", describe_capsule, METH_O, NULL},
     {"open", dataset_open, METH_VARARGS, NULL},

@@ -7,8 +7,12 @@
 Importing this package touches neither CUDA nor a framework.
 """
 
+import importlib
+from types import ModuleType
+
 from gpufeed import transforms
 from gpufeed._array import Array
+from gpufeed._batch import Batch
 from gpufeed._core import version as __version__
 from gpufeed._dataset import Dataset, FieldInfo
 from gpufeed._errors import (
@@ -28,7 +32,7 @@ from gpufeed._errors import (
     ViewError,
 )
 from gpufeed._field import Field
-from gpufeed._loader import Batch, Loader
+from gpufeed._loader import Loader
 from gpufeed._sources import open, publish
 
 __all__ = [
@@ -57,3 +61,10 @@ __all__ = [
     "publish",
     "transforms",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """The adapters import their frameworks, so each loads when it is first used."""
+    if name in ("keras", "sklearn", "tensorflow"):
+        return importlib.import_module(f"gpufeed.{name}")
+    raise AttributeError(f"module 'gpufeed' has no attribute {name!r}")

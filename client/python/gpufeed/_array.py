@@ -87,9 +87,24 @@ class Array(_core.Array):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
-            raise ViewError("a gpufeed.Array is exported only in place; numpy() makes a copy")
-        return self._export(max_version is not None and max_version[0] >= 1)
+        own = self.__dlpack_device__()
+        wanted = own if dl_device is None else (int(dl_device[0]), int(dl_device[1]))
+        # On a GPU any stream will do, since the contents are complete.
+        if stream is not None and (not isinstance(stream, int) or stream < -1):
+            raise ArgumentError(
+                f"stream must be None, -1 or a CUDA stream's handle, not {stream!r}"
+            )
+        if stream not in (None, -1) and wanted[0] == DLPACK_CPU:
+            raise ViewError(f"an array on the CPU has no stream, so stream cannot be {stream}")
+        if wanted not in (own, (DLPACK_CPU, 0)):
+            raise ViewError(f"an array on {self.device} cannot be exported to device {wanted}")
+        if wanted != own and copy is False:
+            raise ViewError(f"an array on {self.device} cannot reach the CPU without a copy")
+
+        exported = self
+        if copy or wanted != own:
+            exported = self._clone(HOST if wanted[0] == DLPACK_CPU else wanted[1])
+        return exported._export(max_version is not None and max_version[0] >= 1)
 
     def _interface(self, on_host: bool) -> dict[str, Any]:
         layout = self._described()

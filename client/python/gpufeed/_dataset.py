@@ -17,7 +17,7 @@ from gpufeed._daemon import Daemon, connect
 from gpufeed._errors import ArgumentError, DaemonError, DataError, FieldError, NotFoundError
 from gpufeed._field import Field, pick_row
 from gpufeed._loader import Loader
-from gpufeed._options import Shard, Transforms, loader_options
+from gpufeed._options import SHUFFLE_BY_DEFAULT, Shard, Transforms, loader_options
 
 # Opens the same source again, on any daemon. It must pickle.
 Opener = Callable[[Daemon], "_core.DatasetHandle"]
@@ -70,6 +70,7 @@ class Dataset:
         self._socket = daemon.socket
         self._opener = opener
         self._wanted_device = device
+        self._extremes: dict[str, tuple[Any, Any]] = {}
         self._device: str | None = None
         (
             self._name,
@@ -139,7 +140,7 @@ class Dataset:
         self,
         batch_size: int,
         *,
-        shuffle: bool = True,
+        shuffle: bool = SHUFFLE_BY_DEFAULT,
         seed: int = 0,
         drop_last: bool = False,
         pad_last: bool = False,
@@ -150,6 +151,7 @@ class Dataset:
         device: str | None = None,
         prefetch: int | None = None,
         stream: Any = None,
+        ipc: str | None = None,
     ) -> Loader:
         """Batches of this dataset. Each `for` loop over the loader is one epoch.
 
@@ -162,11 +164,13 @@ class Dataset:
             fields: The fields to deliver; by default all.
             transforms: A list of `gpufeed.transforms` for each field that has any.
             shard: (rank, world), or "auto" to take them from torchrun's or Slurm's variables.
-            framework: "torch", "cupy", "numpy" (on the CPU), or None for `gpufeed.Array`.
+            framework: "tensorflow", "jax", "torch", "cupy", "numpy" (on the CPU), or None for
+                `gpufeed.Array`.
             device: "cuda", "cuda:N" or "cpu"; by default the dataset's.
             prefetch: Batches to make ahead; by default the daemon chooses.
             stream: The one CUDA stream that reads batches. Name it if graphs are captured while
                 the loader runs; by default all streams are waited for before a slot is reused.
+            ipc: "classic" to share slots by cuIpcMemHandle. Such batches do not outlive the daemon.
         """
         if device is None:
             device = "cpu" if framework == "numpy" else self.device
@@ -183,6 +187,7 @@ class Dataset:
             device=device,
             prefetch=prefetch,
             stream=stream,
+            ipc=ipc,
         )
         return Loader(self, options, framework)
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 import os
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -77,6 +79,14 @@ class Field:
     def dtype(self) -> np.dtype[Any] | str:
         return self.dataset.fields[self.name].dtype
 
+    @property
+    def device(self) -> str:
+        return self.dataset.device
+
+    def __array_namespace__(self, api_version: str | None = None) -> ModuleType:
+        """Just enough of the array API for scikit-learn's splitters to take rows of a field."""
+        return importlib.import_module("gpufeed._namespace")
+
     def __len__(self) -> int:
         return len(self._rows)
 
@@ -88,6 +98,8 @@ class Field:
 
     def __getitem__(self, key: Any) -> Any:
         """For a number, that row as a NumPy copy. For a slice, list or mask, a Field of them."""
+        if isinstance(key, tuple) and len(key) == 2 and key[1] is Ellipsis:
+            key = key[0]
         if isinstance(key, int | np.integer):
             return self._read(np.array([pick_row(self._rows, int(key))])).numpy()[0]
         return Field(self.dataset, self.name, _pick_rows(self._rows, key))

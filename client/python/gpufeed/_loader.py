@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import gc
 import warnings
@@ -9,13 +10,11 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from gpufeed import _core
+from gpufeed._batch import Batch
 from gpufeed._checks import whole
 from gpufeed._errors import ArgumentError, FieldError, HeldError
-from gpufeed._frameworks import route_for
+from gpufeed._frameworks import prepare
 from gpufeed._options import Options
 
 if TYPE_CHECKING:
@@ -26,21 +25,14 @@ _STATE_VERSION = 1
 Step = Callable[[Any], Any]
 
 
-class Batch(dict[str, Any]):
-    """A dict from field name to array. The arrays are the caller's to write to."""
+@dataclasses.dataclass
+class _Cursor:
+    """A loader's place, which its siblings share."""
 
-    __slots__ = ("_indices",)
-    _indices: bytes
-
-    @property
-    def indices(self) -> NDArray[np.int64]:
-        """Each row's sample in the dataset, or -1 for padding."""
-        return np.frombuffer(self._indices, np.int64).copy()
-
-    @property
-    def valid(self) -> NDArray[np.bool_]:
-        """False for padding, which holds real samples that count elsewhere in the epoch."""
-        return self.indices >= 0
+    position: tuple[int, int] = (0, 0)
+    """The epoch, and its samples that have been handed over on all ranks."""
+    claimant: weakref.ref[_Epoch] | None = None
+    """The iterator that has begun that epoch, if one has."""
 
 
 def _as_tuple(names: tuple[str, ...], batch: Mapping[str, Any]) -> tuple[Any, ...]:
@@ -66,14 +58,10 @@ class Loader:
         self._options = options
         self._framework = framework
         self._steps = steps
-        route = route_for(framework, options.device)
+        route, options = prepare(framework, dataset, options)
         self._feed: _core.Feed | None = _core.Feed(dataset._open_handle(), options, Batch, *route)
         self._length = self._feed.length()
-
-        # The epoch, and its samples that have been handed over on all ranks.
-        self._position = (0, 0)
-        # The iterator that has begun the position's epoch, if one has.
-        self._claimant: weakref.ref[_Epoch] | None = None
+        self._cursor = _Cursor()
 
     @property
     def dataset(self) -> Dataset:
@@ -86,6 +74,11 @@ class Loader:
     @property
     def device(self) -> str:
         return self._options.device
+
+    @property
+    def sampler(self) -> Loader:
+        """Itself, for Lightning and for scripts that call `loader.sampler.set_epoch`."""
+        return self
 
     def __len__(self) -> int:
         return self._length
@@ -103,21 +96,21 @@ class Loader:
         try:
             return self._finish(self._take(feed))
         finally:
-            feed.seek(*self._position)
+            feed.seek(*self._cursor.position)
 
     def set_epoch(self, epoch: int) -> None:
         """Makes `epoch` the next. A position within it that was restored is kept."""
         epoch = whole("epoch", epoch, 0, 2**63)
-        is_kept = self._claimant is None and self._position[0] == epoch
-        self._move(self._position if is_kept else (epoch, 0))
+        is_kept = self._cursor.claimant is None and self._cursor.position[0] == epoch
+        self._move(self._cursor.position if is_kept else (epoch, 0))
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch handed over, as plain JSON. Any rank's serves all."""
         return {
             "version": _STATE_VERSION,
             **self._identity(),
-            "epoch": self._position[0],
-            "samples": self._position[1],
+            "epoch": self._cursor.position[0],
+            "samples": self._cursor.position[1],
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -184,7 +177,7 @@ class Loader:
         return {
             "data": f"{self._dataset._signature:016x}",
             "seed": str(self._options.seed),
-            "shuffle": self._options.shuffle,
+            "shuffle": bool(self._options.shuffle),
         }
 
     def _open_feed(self) -> _core.Feed:
@@ -197,6 +190,12 @@ class Loader:
             raise ArgumentError("the loader is closed")
         return self._source
 
+    def _sibling(self, framework: str | None, **changes: Any) -> Loader:
+        """The same batches in another form. Whichever of the two takes one moves both."""
+        sibling = Loader(self._open_source(), self._options._replace(**changes), framework)
+        sibling._cursor = self._cursor
+        return sibling
+
     def _check_fields(self, names: Iterable[str]) -> None:
         """Checks that batches have these, unless a function may have changed what they have."""
         for name in () if self._steps else names:
@@ -205,13 +204,13 @@ class Loader:
 
     def _upcoming(self) -> tuple[int, int]:
         """Where the next batch is, given that an abandoned epoch is used up."""
-        is_abandoned = self._claimant is not None and self._claimant() is None
-        return (self._position[0] + 1, 0) if is_abandoned else self._position
+        is_abandoned = self._cursor.claimant is not None and self._cursor.claimant() is None
+        return (self._cursor.position[0] + 1, 0) if is_abandoned else self._cursor.position
 
     def _move(self, position: tuple[int, int]) -> None:
         self._open_feed().seek(*position)
-        self._position = position
-        self._claimant = None
+        self._cursor.position = position
+        self._cursor.claimant = None
 
     def _take(self, feed: _core.Feed) -> Any:
         try:
@@ -227,15 +226,17 @@ class Loader:
         return batch
 
     def _begin_epoch(self) -> None:
-        if self._claimant is None:
+        if self._cursor.claimant is None:
+            # A sibling may have moved on.
+            self._move(self._cursor.position)
             return
         if self._options.world > 1:
             warnings.warn(
-                f"epoch {self._position[0]} was left unfinished and is used up; unless every rank "
-                "left it, call set_epoch so that they all take the same one next",
+                f"epoch {self._cursor.position[0]} was left unfinished and is used up; unless "
+                "every rank left it, call set_epoch so that they all take the same one next",
                 stacklevel=3,
             )
-        self._move((self._position[0] + 1, 0))
+        self._move((self._cursor.position[0] + 1, 0))
 
 
 class _Epoch(Iterator[Any]):
@@ -249,7 +250,7 @@ class _Epoch(Iterator[Any]):
         loader = self._loader
         if self._claim is None:
             loader._begin_epoch()
-        elif loader._claimant is not self._claim:
+        elif loader._cursor.claimant is not self._claim:
             raise StopIteration
 
         feed = loader._open_feed()
@@ -258,10 +259,10 @@ class _Epoch(Iterator[Any]):
         finally:
             # A bad batch is passed over, but an interrupted wait has used nothing up.
             position = feed.tell()
-            if position != loader._position:
-                loader._position = position
+            if position != loader._cursor.position:
+                loader._cursor.position = position
                 self._claim = self._claim or weakref.ref(self)
-                loader._claimant = self._claim if position[1] else None
+                loader._cursor.claimant = self._claim if position[1] else None
         return loader._finish(batch)
 
 

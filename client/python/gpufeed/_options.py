@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import enum
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
 from gpufeed._checks import field_names, find_device, whole
 from gpufeed._errors import ArgumentError
@@ -16,8 +17,19 @@ if TYPE_CHECKING:
 Shard = tuple[int, int] | Literal["auto"] | None
 Transforms = Mapping[str, Sequence[Transform]]
 
-_LEGACY_DEFAULT_STREAM = 1
+LEGACY_DEFAULT_STREAM = 1
 _LARGEST_COUNT = 2**32 - 1
+
+
+class _Default(enum.IntEnum):
+    TRUE = 1
+
+    def __repr__(self) -> str:
+        return "True"
+
+
+# True, but told apart from a True that the user wrote.
+SHUFFLE_BY_DEFAULT = cast(bool, _Default.TRUE)
 
 
 class Options(NamedTuple):
@@ -25,6 +37,7 @@ class Options(NamedTuple):
 
     batch_size: int
     shuffle: bool
+    """Or SHUFFLE_BY_DEFAULT."""
     seed: int
     drop_last: bool
     pad_last: bool
@@ -35,6 +48,9 @@ class Options(NamedTuple):
     transforms: tuple[tuple[bytes, bytes, tuple[Argument, ...]], ...]
     prefetch: int
     stream: int
+    classic: bool
+    rows: bytes = b""
+    """As uint64, if an epoch is only these."""
 
 
 def _shard_from_environment() -> tuple[Any, Any]:
@@ -95,7 +111,7 @@ def _stream(stream: Any) -> int:
     if hasattr(stream, "__cuda_stream__"):
         stream = stream.__cuda_stream__()[1]
     handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
-    return whole("stream", handle, 0) or _LEGACY_DEFAULT_STREAM
+    return whole("stream", handle, 0) or LEGACY_DEFAULT_STREAM
 
 
 def loader_options(
@@ -112,11 +128,14 @@ def loader_options(
     device: str,
     prefetch: int | None,
     stream: Any,
+    ipc: str | None,
 ) -> Options:
+    if ipc not in (None, "classic"):
+        raise ArgumentError(f'ipc must be "classic" or None, not {ipc!r}')
     rank, world = _shard(shard)
     return Options(
         batch_size=whole("batch_size", batch_size, 1),
-        shuffle=bool(shuffle),
+        shuffle=shuffle if shuffle is SHUFFLE_BY_DEFAULT else bool(shuffle),
         seed=whole("seed", seed, -(2**63)) % 2**64,
         drop_last=bool(drop_last),
         pad_last=bool(pad_last),
@@ -127,4 +146,5 @@ def loader_options(
         transforms=_transforms(dataset, transforms),
         prefetch=0 if prefetch is None else whole("prefetch", prefetch, 1, _LARGEST_COUNT),
         stream=_stream(stream),
+        classic=ipc == "classic",
     )

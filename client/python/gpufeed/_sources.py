@@ -230,5 +230,7 @@ def _join(daemon: Daemon, source: Mapping[str, Any], device: str | None) -> Data
         encode("a field's name", name)
     members = [_member(daemon, name, value, device) for name, value in source.items()]
     _check_pairing(members)
+    # Arrays that are on a GPU settle the device, as they do for `publish`.
+    device = device or next(filter(None, (item.dataset._wanted_device for item in members)), None)
     opener: Opener = functools.partial(_rejoin, members)
     return Dataset(daemon, opener(daemon), opener, device)

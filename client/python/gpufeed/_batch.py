@@ -1,0 +1,35 @@
+"""What a loader yields."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Batch(dict[str, Any]):
+    """A dict from field name to array. The arrays are the caller's to write to."""
+
+    __slots__ = ("_indices",)
+    _indices: bytes
+
+    @property
+    def indices(self) -> NDArray[np.int64]:
+        """Each row's sample in the dataset, or -1 for padding."""
+        return np.frombuffer(self._indices, np.int64).copy()
+
+    @property
+    def valid(self) -> NDArray[np.bool_]:
+        """False for padding, which holds real samples that count elsewhere in the epoch."""
+        return self.indices >= 0
+
+    def to(self, *arguments: Any, **options: Any) -> Batch:
+        """Calls `to` on each PyTorch tensor. Lightning moves batches so, which keeps `indices`."""
+        moved = Batch(
+            (name, value.to(*arguments, **options) if hasattr(value, "to") else value)
+            for name, value in self.items()
+        )
+        if hasattr(self, "_indices"):
+            moved._indices = self._indices
+        return moved

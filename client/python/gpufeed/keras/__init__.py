@@ -1,0 +1,57 @@
+"""Loaders as input to Keras's fit, evaluate and predict, on every back end, with no copy."""
+
+import warnings
+from typing import Any
+
+from gpufeed._checks import require
+from gpufeed._errors import ArgumentError
+from gpufeed._loader import Loader
+from gpufeed._options import SHUFFLE_BY_DEFAULT
+
+require("keras", "gpufeed.keras")
+
+from gpufeed.keras._batches import Batches, ClassWeight, Names  # noqa: E402
+
+__all__ = ["feed"]
+
+
+def feed(
+    loader: Loader,
+    x: Names,
+    y: Names | None = None,
+    *,
+    sample_weight: Names | None = None,
+    class_weight: ClassWeight = None,
+) -> Any:
+    """What to pass to `fit`, `evaluate` or `predict` as `x`, or to `fit` as `validation_data`.
+
+    A fit of N epochs sees exactly the loader's next N epochs, and moves the loader past them.
+
+    Args:
+        loader: Its batches reach the back end's tensors whatever its `framework` is.
+        x: The field that is the model's input, or a list or dict of fields.
+        y: The same for the targets.
+        sample_weight: The same for the weights. Rows of padding weigh zero in any case.
+        class_weight: A dict from class to weight, or "balanced", for a `y` of one field.
+    """
+    if not isinstance(loader, Loader):
+        raise ArgumentError(f"feed takes a loader, as in feed(ds.loader(128), ...), not {loader!r}")
+    batches = Batches(loader, x, y, sample_weight, class_weight)
+    if y is None and loader._options.shuffle is SHUFFLE_BY_DEFAULT:
+        warnings.warn(
+            "the loader shuffles, so predictions will not be in the samples' order; give it "
+            "shuffle=False, or shuffle=True if that is meant",
+            stacklevel=2,
+        )
+    try:
+        from gpufeed.keras._adapter import Adapter
+    except ImportError as error:
+        from gpufeed.keras._fallback import Fallback
+
+        warnings.warn(
+            f"this Keras has no data adapter that gpufeed knows ({error}), so batches go through "
+            "a PyDataset, which may copy them; upgrade gpufeed",
+            stacklevel=2,
+        )
+        return Fallback(batches)
+    return Adapter(batches)

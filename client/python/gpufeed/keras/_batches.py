@@ -1,0 +1,198 @@
+"""A loader's batches as Keras's (x, y, sample_weight), in the back end's tensors."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import keras
+import numpy as np
+
+from gpufeed import _core
+from gpufeed._array import DLPACK_CUDA, Array
+from gpufeed._batch import Batch
+from gpufeed._checks import require
+from gpufeed._errors import ArgumentError, DeviceError, FieldError
+from gpufeed._frameworks import prepare
+from gpufeed._loader import Loader
+
+Names = str | Sequence[str] | Mapping[str, str]
+ClassWeight = Mapping[int, float] | Literal["balanced"] | None
+
+_CLASSES_MAX = 1 << 24
+
+
+def _pick(names: Any, batch: Mapping[str, Any]) -> Any:
+    if isinstance(names, str):
+        return batch[names]
+    if isinstance(names, Mapping):
+        return {key: _pick(value, batch) for key, value in names.items()}
+    return type(names)(_pick(name, batch) for name in names)
+
+
+def _flatten(what: str, names: Any) -> list[str]:
+    if isinstance(names, str):
+        return [names]
+    if not isinstance(names, Mapping | list | tuple) or not names:
+        raise ArgumentError(f"{what} must be a field's name, or a list or dict of names")
+    values = names.values() if isinstance(names, Mapping) else names
+    return [name for value in values for name in _flatten(what, value)]
+
+
+def _check_device(device: str) -> None:
+    """Keras would copy each batch to where it computes, and say nothing."""
+    probe = keras.ops.zeros(1)
+    if device == "cpu" or not hasattr(probe, "__dlpack_device__"):
+        return
+    kind, ordinal = probe.__dlpack_device__()
+    own = f"cuda:{ordinal}" if kind == DLPACK_CUDA else "cpu"
+    if own != device:
+        raise DeviceError(
+            f"batches are on {device}, but Keras computes on {own}; give the loader "
+            f'device="{own}", or choose one GPU for the process with CUDA_VISIBLE_DEVICES'
+        )
+
+
+def _balanced(loader: Loader, field: str) -> dict[int, float]:
+    """As scikit-learn has it: every class that occurs weighs the same in all."""
+    loader.dataset._check_field(field)
+    labels = loader._open_source()[field].numpy().reshape(len(loader.dataset), -1)
+    labels = labels.argmax(axis=1) if labels.shape[1] > 1 else labels[:, 0].round().astype(np.int64)
+    classes, counts = np.unique(labels, return_counts=True)
+    return dict(zip(classes.tolist(), (len(labels) / len(classes) / counts).tolist(), strict=True))
+
+
+def _class_table(weights: Any) -> Any:
+    """Each class's weight, then a 1 for the classes beyond."""
+    if not isinstance(weights, Mapping) or not weights:
+        raise ArgumentError(f'class_weight must be a dict or "balanced", not {weights!r}')
+    for label, weight in weights.items():
+        is_class = isinstance(label, int | np.integer) and 0 <= label < _CLASSES_MAX
+        if not is_class or not isinstance(weight, float | int | np.number) or not weight >= 0:
+            raise ArgumentError(
+                f"class_weight maps classes to weights of 0 or more, not {label!r} to {weight!r}"
+            )
+    table = np.ones(max(weights) + 2, keras.config.floatx())
+    table[list(weights)] = list(weights.values())
+    return keras.ops.convert_to_tensor(table)
+
+
+def _weigh(weights: Any, factors: Any) -> Any:
+    """Multiplies weights, which may have more axes, by one factor for each row."""
+    if weights is None:
+        return factors
+    factors = keras.ops.reshape(factors, (-1,) + (1,) * (len(weights.shape) - 1))
+    return keras.ops.multiply(keras.ops.cast(weights, factors.dtype), factors)
+
+
+class Batches:
+    def __init__(
+        self,
+        loader: Loader,
+        x: Names,
+        y: Names | None,
+        sample_weight: Names | None,
+        class_weight: ClassWeight,
+    ) -> None:
+        backend = keras.backend.backend()
+        if backend not in ("tensorflow", "jax", "torch"):
+            raise ArgumentError(f"Keras's back end must be tensorflow, jax or torch, not {backend}")
+        if y is None and (sample_weight is not None or class_weight is not None):
+            raise ArgumentError("weights need targets; give y")
+        if class_weight is not None and not isinstance(y, str):
+            raise ArgumentError("class_weight is for one output; give several a sample_weight each")
+
+        given = {"x": x, "y": y, "sample_weight": sample_weight}
+        self._fields = [
+            name
+            for what, names in given.items()
+            if names is not None or what == "x"
+            for name in _flatten(what, names)
+        ]
+        loader._check_fields(self._fields)
+        self._x, self._y, self._sample_weight = x, y, sample_weight
+        self._pads = loader._options.pad_last or loader._options.world > 1
+        self._all_valid: Any = None
+
+        if loader._steps:
+            # The functions expect the arrays that the user asked for, so convert what they return.
+            self.loader = loader
+            prepare(backend, loader.dataset, loader._options._replace(fields=()))
+        else:
+            fields = tuple(dict.fromkeys(map(os.fsencode, self._fields)))
+            transforms = tuple(step for step in loader._options.transforms if step[0] in fields)
+            self.loader = loader._sibling(backend, fields=fields, transforms=transforms)
+        _check_device(loader.device)
+
+        if isinstance(class_weight, str) and class_weight == "balanced" and isinstance(y, str):
+            class_weight = _balanced(loader, y)
+        self._class_table = None if class_weight is None else _class_table(class_weight)
+
+    def _adopt(self, mapped: Any) -> Mapping[str, Any]:
+        """The result of `loader.map`'s functions, in the back end's tensors."""
+        if not isinstance(mapped, Mapping) or (self._pads and not isinstance(mapped, Batch)):
+            raise ArgumentError(
+                "for Keras, a loader's functions must change the batch and return it"
+            )
+        for name in self._fields:
+            if name not in mapped:
+                raise FieldError(
+                    f"there is no field {name!r} in what the loader's function returns"
+                )
+        return {name: self._adopt_array(mapped[name]) for name in self._fields}
+
+    def _adopt_array(self, array: Any) -> Any:
+        if isinstance(array, np.ndarray) or keras.ops.is_tensor(array):
+            return keras.ops.convert_to_tensor(array)
+        backend = keras.backend.backend()
+        if backend != "tensorflow":
+            return require(backend if backend == "torch" else "jax.dlpack", "Keras").from_dlpack(
+                array
+            )
+        # TensorFlow takes a capsule, and so cannot name a stream to wait for the array's maker.
+        kind, ordinal = array.__dlpack_device__()
+        if kind == DLPACK_CUDA and not isinstance(array, Array):
+            _core.wait(ordinal)
+        if kind == DLPACK_CUDA and str(array.dtype).removeprefix("torch.") == "int32":
+            raise ArgumentError(
+                "TensorFlow cannot take int32 on a GPU; have the function give int64"
+            )
+        return require(backend, "Keras").experimental.dlpack.from_dlpack(array.__dlpack__())
+
+    def _valid(self, batch: Batch) -> Any:
+        valid = batch.valid
+        if not valid.all():
+            return keras.ops.convert_to_tensor(valid, keras.config.floatx())
+        if self._all_valid is None:
+            self._all_valid = keras.ops.ones(len(valid))
+        return self._all_valid
+
+    def _class_weights(self, labels: Any) -> Any:
+        labels = keras.ops.reshape(labels, (labels.shape[0], -1))
+        if labels.shape[1] > 1:
+            classes = keras.ops.argmax(labels, axis=1)
+        else:
+            classes = keras.ops.round(keras.ops.cast(labels[:, 0], "float32"))
+        last = len(self._class_table) - 1
+        classes = keras.ops.where(classes < 0, last, keras.ops.minimum(classes, last))
+        return keras.ops.take(self._class_table, keras.ops.cast(classes, "int32"))
+
+    def arrange(self, batch: Any, *, predicting: bool) -> tuple[Any, ...]:
+        tensors = self._adopt(batch) if self.loader._steps else batch
+        x = _pick(self._x, tensors)
+        if predicting and self._pads and not (valid := batch.valid).all():
+            # Padding comes last.
+            x = keras.tree.map_structure(lambda tensor: tensor[: int(valid.sum())], x)
+        if predicting or self._y is None:
+            return (x,)
+
+        y = _pick(self._y, tensors)
+        weights = None if self._sample_weight is None else _pick(self._sample_weight, tensors)
+        if self._class_table is not None:
+            weights = _weigh(weights, self._class_weights(y))
+        if self._pads:
+            valid = self._valid(batch)
+            if weights is None:
+                weights = valid
+            else:
+                weights = keras.tree.map_structure(lambda one: _weigh(one, valid), weights)
+        return (x, y) if weights is None else (x, y, weights)

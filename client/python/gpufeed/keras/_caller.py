@@ -1,0 +1,70 @@
+"""What Keras does not tell a data adapter, read from the frames that call it.
+
+An adapter's hooks fire alike for a peek and for an epoch, and Keras drops some of `fit`'s arguments
+without a word when it is given one. These are the only uses of the stack, and the tests hold them
+to several releases of Keras.
+"""
+
+import sys
+from types import FrameType
+from typing import Any, NamedTuple
+
+import keras
+from keras.src.trainers.epoch_iterator import EpochIterator
+
+from gpufeed._errors import ArgumentError
+
+if not hasattr(EpochIterator, "reset"):
+    raise ImportError("EpochIterator has no reset")
+
+
+class Call(NamedTuple):
+    """One call of fit, evaluate or predict."""
+
+    name: str = ""
+    has_steps_per_epoch: bool = False
+
+
+def calling_frame() -> FrameType:
+    """Of the EpochIterator's method that called the hook that calls this."""
+    return sys._getframe(2)
+
+
+def _refuse_ignored(arguments: dict[str, Any]) -> None:
+    for name in ("y", "sample_weight", "class_weight"):
+        if arguments.get(name) is not None:
+            raise ArgumentError(
+                f"Keras ignores {name} beside a feed; give it to gpufeed.keras.feed instead"
+            )
+
+
+def _refuse_several_devices(model: Any) -> None:
+    count = 1
+    if keras.backend.backend() == "tensorflow":
+        count = len(model.distribute_strategy.extended.worker_devices)
+    elif keras.distribution.distribution() is not None:
+        count = sys.modules["jax"].local_device_count() if keras.backend.backend() == "jax" else 1
+    if count > 1:
+        raise ArgumentError(
+            f"the strategy spans {count} devices of this process, but a loader feeds one. Run a "
+            "process for each GPU, as `CUDA_VISIBLE_DEVICES=$RANK python train.py` with RANK and "
+            'WORLD_SIZE set, give each loader shard="auto", and join the processes with '
+            "MultiWorkerMirroredStrategy or jax.distributed"
+        )
+
+
+def inspect_call(frame: FrameType) -> Call:
+    """Given the frame of EpochIterator.__init__, checks the call that it is made for."""
+    arguments = frame.f_locals
+    _refuse_ignored(arguments)
+    outer = frame.f_back
+    while outer and not isinstance(outer.f_locals.get("self"), keras.Model):
+        outer = outer.f_back
+    if not outer:
+        return Call()
+    _refuse_several_devices(outer.f_locals["self"])
+    # The iterator for validation is also made in fit, after that for training.
+    name = outer.f_code.co_name
+    if name == "fit" and "epoch_iterator" in outer.f_locals:
+        name = "evaluate"
+    return Call(name, arguments.get("steps_per_epoch") is not None)
