@@ -2,7 +2,7 @@ set(borrowed base/dtype.c base/error.c base/memory.c kernels/cuda/grid.c kernels
     kernels/host/launch.c kernels/host/remap.c kernels/host/resample.c)
 list(TRANSFORM borrowed PREPEND ${PROJECT_SOURCE_DIR}/)
 
-add_library(simulated_cuda SHARED devices.c kernels.c memory.c streams.c ${borrowed})
+add_library(simulated_cuda SHARED classic.c devices.c kernels.c memory.c streams.c ${borrowed})
 set_target_properties(simulated_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       C_VISIBILITY_PRESET hidden)
 # No sanitizers, because a plain Python loads it too.

@@ -134,11 +134,17 @@ int cuDeviceTotalMem_v2(size_t *bytes, int device)
     return CUDA_OK;
 }
 
+bool exports_descriptors(void)
+{
+    const char *setting = getenv("GPUFEED_SIMULATED_NO_DESCRIPTORS");
+    return !setting || strcmp(setting, "1") != 0;
+}
+
 int cuDeviceGetAttribute(int *value, int attribute, int device)
 {
     BEGIN_DEVICE_CALL(device);
     REQUIRE(attribute == CUDA_DEVICE_EXPORTS_DESCRIPTORS, CUDA_INVALID_VALUE);
-    *value = 1;
+    *value = exports_descriptors();
     return CUDA_OK;
 }
 

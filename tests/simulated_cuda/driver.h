@@ -4,6 +4,7 @@
  *
  *     GPUFEED_SIMULATED_GPUS   how many GPUs there are; CUDA_VISIBLE_DEVICES may list their numbers
  *     GPUFEED_SIMULATED_BUSY   a path; while it exists, the process seems to have work on its GPUs
+ *     GPUFEED_SIMULATED_NO_DESCRIPTORS   if 1, the GPUs share memory by classic handles alone
  *
  * It refuses what the real driver refuses, and says why on standard error, in a line that begins
  * "simulated CUDA:". It runs the host's kernels, so it proves nothing about those in kernels/cuda.
@@ -78,6 +79,8 @@ cuda_context context_of_device(int ordinal);
 cuda_context context_current(void);
 
 /* ---- Memory ---- */
+
+bool exports_descriptors(void);
 
 enum memory_kind {
     MEMORY_INVALID,

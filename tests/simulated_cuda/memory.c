@@ -173,7 +173,9 @@ int cuMemCreate(cuda_allocation *allocation, size_t bytes,
     static const char litter[] = "new memory holds whatever was there before";
     BEGIN_CALL(WITHOUT_CONTEXT);
     REQUIRE(is_on_a_gpu(properties) && flags == 0, CUDA_INVALID_VALUE);
-    REQUIRE(properties->handle_types == CUDA_HANDLE_DESCRIPTOR, CUDA_INVALID_VALUE);
+    REQUIRE(!properties->handle_types ||
+                (properties->handle_types == CUDA_HANDLE_DESCRIPTOR && exports_descriptors()),
+            CUDA_INVALID_VALUE);
     REQUIRE(bytes && bytes % GRANULARITY == 0, CUDA_INVALID_VALUE);
 
     char name[32];
@@ -202,7 +204,8 @@ int cuMemExportToShareableHandle(int *descriptor, cuda_allocation allocation, in
 {
     BEGIN_CALL(WITHOUT_CONTEXT);
     REQUIRE(gpu_of((int)allocation) >= 0, CUDA_INVALID_VALUE);
-    REQUIRE(type == CUDA_HANDLE_DESCRIPTOR && flags == 0, CUDA_INVALID_VALUE);
+    REQUIRE(type == CUDA_HANDLE_DESCRIPTOR && exports_descriptors() && flags == 0,
+            CUDA_INVALID_VALUE);
     *descriptor = fcntl((int)allocation, F_DUPFD_CLOEXEC, 0);
     return *descriptor < 0 ? CUDA_OUT_OF_MEMORY : CUDA_OK;
 }

@@ -9,7 +9,8 @@
 #include <utlist.h>
 
 enum {
-    BUSY_POLL_MICROSECONDS = 1000
+    BUSY_POLL_MICROSECONDS = 1000,
+    STREAMS_MAX = 256,
 };
 
 struct work {
@@ -34,12 +35,44 @@ struct cuda_event {
     bool is_behind_busy_work;
 };
 
-static struct work *queue;
+struct cuda_stream {
+    _Atomic bool exists;
+};
 
-/* The legacy stream has two handles, and each thread's own has the third. There are no others. */
+static struct work *queue;
+static struct cuda_stream streams[STREAMS_MAX];
+
+static bool is_created(cuda_stream stream)
+{
+    return (uintptr_t)stream - (uintptr_t)streams < sizeof streams && stream->exists;
+}
+
+/* The legacy stream has two handles, and each thread's own has the third. */
 static bool is_stream(cuda_stream stream)
 {
-    return (uintptr_t)stream <= (uintptr_t)CUDA_THREAD_STREAM;
+    return (uintptr_t)stream <= (uintptr_t)CUDA_THREAD_STREAM || is_created(stream);
+}
+
+int cuStreamCreate(cuda_stream *stream, unsigned flags)
+{
+    BEGIN_CALL(WITH_CONTEXT);
+    REQUIRE(flags == CUDA_STREAM_NON_BLOCKING, CUDA_INVALID_VALUE);
+    for (size_t index = 0; index < STREAMS_MAX; index++) {
+        if (!streams[index].exists) {
+            streams[index].exists = true;
+            *stream = &streams[index];
+            return CUDA_OK;
+        }
+    }
+    return CUDA_OUT_OF_MEMORY;
+}
+
+int cuStreamDestroy_v2(cuda_stream stream)
+{
+    BEGIN_CALL(WITHOUT_CONTEXT);
+    REQUIRE(is_created(stream), CUDA_INVALID_HANDLE);
+    stream->exists = false;
+    return CUDA_OK;
 }
 
 static int enqueue(cuda_stream stream, struct work work, size_t staged_bytes)
@@ -66,8 +99,9 @@ static int drain(cuda_context context, cuda_stream stream)
     struct work *work = NULL;
     struct work *following = NULL;
     DL_FOREACH_SAFE(queue, work, following) {
-        bool is_awaited = stream != CUDA_THREAD_STREAM ||
-                          (work->stream == stream && pthread_equal(work->thread, pthread_self()));
+        bool is_awaited = (uintptr_t)stream < (uintptr_t)CUDA_THREAD_STREAM ||
+                          (work->stream == stream && (stream != CUDA_THREAD_STREAM ||
+                                                      pthread_equal(work->thread, pthread_self())));
         if (work->context == context && is_awaited) {
             context->failure = context->failure ? context->failure : work->run(work);
             DL_DELETE(queue, work);

@@ -19,6 +19,8 @@ SAME_NUMBER(CUDA_ACCESS_READ, CU_MEM_ACCESS_FLAGS_PROT_READ);
 SAME_NUMBER(CUDA_ACCESS_READ_WRITE, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
 SAME_NUMBER(CUDA_GRANULARITY_MINIMUM, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
 SAME_NUMBER(CUDA_REGISTER_PORTABLE, CU_MEMHOSTREGISTER_PORTABLE);
+SAME_NUMBER(CUDA_CLASSIC_LAZY_PEER_ACCESS, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+SAME_NUMBER(CUDA_STREAM_NON_BLOCKING, CU_STREAM_NON_BLOCKING);
 SAME_NUMBER(CUDA_EVENT_WITHOUT_TIMING, CU_EVENT_DISABLE_TIMING);
 SAME_NUMBER(CUDA_CONTEXT_BLOCKING_WAITS, CU_CTX_SCHED_BLOCKING_SYNC);
 SAME_NUMBER(CUDA_MEMORY_UNIFIED, CU_MEMORYTYPE_UNIFIED);
@@ -40,6 +42,7 @@ SAME_SIZE(int, CUresult);
 SAME_SIZE(struct cuda_location, CUmemLocation);
 SAME_SIZE(struct cuda_allocation_properties, CUmemAllocationProp);
 SAME_SIZE(struct cuda_access, CUmemAccessDesc);
+SAME_SIZE(struct cuda_classic_handle, CUipcMemHandle);
 SAME_SIZE(struct cuda_copy_2d, CUDA_MEMCPY2D);
 
 #define MEMBER_END(type, member) (offsetof(type, member) + sizeof(__typeof__(((type *)0)->member)))
@@ -84,6 +87,9 @@ SAME_MEMBER(cuda_copy_2d, height, CUDA_MEMCPY2D, Height);
 
 /* "void" counts as one parameter above. */
 #define cuCtxSynchronize(nothing) cuCtxSynchronize()
+/* Zero does not convert to a structure. */
+#define cuIpcOpenMemHandle_v2(address, handle, flags) \
+    cuIpcOpenMemHandle_v2(address, (CUipcMemHandle){{handle}}, flags)
 #define APPLY(function, arguments) function arguments
 
 #define X(member, symbol, ...)                                         \
