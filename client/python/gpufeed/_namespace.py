@@ -24,6 +24,9 @@ def asarray(value: Any, /, *, device: object = None, **options: Any) -> Any:
     return np.asarray(value, **options)
 
 
+from_dlpack = asarray
+
+
 def arange(*arguments: Any, device: object = None, **options: Any) -> Any:
     return np.arange(*arguments, **options)
 
