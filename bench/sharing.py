@@ -4,6 +4,7 @@ import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from threading import Barrier
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,14 @@ EPOCHS = 3
 CLIENTS = {"torch": (1, 256), "cupy": (2, 100)}
 
 
-def read(folder: Path, framework: str) -> dict[str, Any]:
+def read(folder: Path, framework: str, start: Barrier) -> dict[str, Any]:
     seed, batch_size = CLIENTS[framework]
     crop, flip, _, *rest = IMAGENET["image"]
     chain = {"image": [crop, flip, T.ToDtype("float16", scale=True), *rest]}
     dataset = gpufeed.open(folder, device="cuda")
     loader = dataset.loader(batch_size, seed=seed, transforms=chain, framework=framework)
 
+    start.wait()
     addresses = set()
     rates = []
     for _ in range(EPOCHS):
@@ -50,8 +52,10 @@ def read(folder: Path, framework: str) -> dict[str, Any]:
 def main() -> None:
     arguments = parse_arguments(__doc__, photos=True)
     with copied(arguments.photos, arguments.files) as folder, daemon():
-        with ProcessPoolExecutor(len(CLIENTS), multiprocessing.get_context("spawn")) as pool:
-            jobs = {framework: pool.submit(read, folder, framework) for framework in CLIENTS}
+        context = multiprocessing.get_context("spawn")
+        with context.Manager() as manager, ProcessPoolExecutor(len(CLIENTS), context) as pool:
+            start = manager.Barrier(len(CLIENTS))
+            jobs = {name: pool.submit(read, folder, name, start) for name in CLIENTS}
             results = {framework: job.result() for framework, job in jobs.items()}
         print(command("status"))
         save(arguments.output, "sharing", {**results, "datasets": status()["datasets"]})

@@ -14,6 +14,7 @@
 
 /* An event has no descriptor to sleep on, so a fence is looked at this often. */
 #define FENCE_POLL_NANOSECONDS UINT64_C(100000)
+#define BUSY_NANOSECONDS UINT64_C(10000000000)
 
 struct gf_loader {
     struct connection *connection;
@@ -170,10 +171,28 @@ static bool replenish(gf_loader *loader, struct error *error)
 
 /* ---- Taking batches ---- */
 
+/* Has the daemon try again shortly, for as long as other loaders may yet free the memory. */
+static bool outwait(gf_loader *loader, uint64_t *deadline, struct error *error)
+{
+    uint64_t now = monotonic_nanoseconds();
+    *deadline = *deadline ? *deadline : now + BUSY_NANOSECONDS;
+    if (now > *deadline) {
+        loader->stall.code = ERROR_MEMORY;
+        return true;
+    }
+    loader->must_demand = true;
+    return endpoint_pause(&loader->connection->endpoint, error);
+}
+
 static bool await_batch(gf_loader *loader, struct error *error)
 {
+    uint64_t deadline = 0;
     for (;;) {
         receive(loader);
+        if (!loader->ready && loader->stall.code == ERROR_BUSY &&
+            !outwait(loader, &deadline, error)) {
+            return false;
+        }
         if (!loader->lost.code && !replenish(loader, error)) {
             return false;
         }

@@ -366,6 +366,7 @@ const char *gf_loader_field(const gf_loader *loader, size_t index);
 /*
  * Waits for the batch at the loader's position and moves past it; one epoch follows another. End
  * the batch with gf_batch_release. If a sample cannot be read, its batch fails and is passed over.
+ * A want of memory or an interrupt does not move the position.
  */
 GF_MUST_CHECK gf_status gf_loader_next(gf_loader *loader, gf_batch **batch);
 

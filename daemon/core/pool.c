@@ -21,6 +21,7 @@ struct pool {
     struct task *urgent;
     struct task *bulk;
     struct task *finished;
+    unsigned overtakes; /* since bulk work was last taken */
     bool stopping;
 
     unsigned threads;
@@ -36,7 +37,9 @@ static struct task *take(struct pool *pool)
         }
         pthread_cond_wait(&pool->has_work, &pool->mutex);
     }
-    struct task **queue = pool->urgent ? &pool->urgent : &pool->bulk;
+    bool is_bulk = !pool->urgent || pool->overtakes == OVERTAKES_MAX;
+    pool->overtakes = is_bulk || !pool->bulk ? 0 : pool->overtakes + 1;
+    struct task **queue = is_bulk ? &pool->bulk : &pool->urgent;
     struct task *task = *queue;
     DL_DELETE(*queue, task);
     return task;

@@ -32,5 +32,9 @@ unsigned pool_threads(const struct pool *pool);
 /* Only the loop submits. */
 void pool_submit(struct pool *pool, struct task *task);
 
-/* For bulk work, which waits while there is any other. */
+/* For bulk work, which lets this many other tasks go first. */
+enum {
+    OVERTAKES_MAX = 8
+};
+
 void pool_submit_behind(struct pool *pool, struct task *task);

@@ -40,7 +40,8 @@ struct slice {
 struct job {
     struct feed *feed;
     struct group group;
-    uint64_t generation;
+    uint64_t first_batch;      /* in its generation */
+    _Atomic bool is_abandoned; /* nobody wants it, so it only has to come to an end */
     enum stage stage;
     struct task task;
 
@@ -55,6 +56,7 @@ struct job {
 struct feed {
     struct cache *cache;
     struct intake *intake;
+    struct pool *drawers;
     struct outlet outlet;
     struct plan *plan;
     struct ring ring;
@@ -70,6 +72,7 @@ struct feed {
     uint64_t group_size;
     struct job *jobs;      /* oldest first */
     struct job *preparing; /* the one that does not have its slots yet */
+    struct error shortage; /* of memory, for which it waits before it begins another */
     uint64_t stall_told_at;
     uint64_t announced;
 
@@ -79,12 +82,8 @@ struct feed {
 };
 
 static void pump(struct feed *feed);
+static void prepare(struct job *job, bool may_grow);
 static void seek_slots(struct job *job, bool may_grow);
-
-static bool is_wanted(const struct job *job)
-{
-    return !job->feed->ended && job->generation == job->feed->generation;
-}
 
 static void enter_stage(struct job *job, enum stage stage)
 {
@@ -94,17 +93,52 @@ static void enter_stage(struct job *job, enum stage stage)
     }
 }
 
+/* Hurries a job and all later ones to their end. */
+static void abandon_from(struct job *job)
+{
+    for (; job; job = job->next) {
+        job->is_abandoned = true;
+        if (job->stage == STAGE_FETCH) {
+            fetch_cancel(job->group.fetch);
+        } else if (job->stage == STAGE_STALLED) {
+            enter_stage(job, STAGE_FINISHED);
+        }
+    }
+}
+
+/* Leaves a job's batches from `first` on, and all later jobs', to be begun again. */
+static void rewind_to(struct job *job, size_t first)
+{
+    struct feed *feed = job->feed;
+    feed->position = job->group.batches[first].position;
+    feed->begun = job->first_batch + first;
+    abandon_from(first ? job->next : job);
+}
+
+/* A want of memory is no fault of the samples, so their batches are put off, never failed. */
+static void put_off(struct job *job, const struct error *error)
+{
+    job->feed->shortage = *error;
+    job->feed->group_size = 1;
+    rewind_to(job, 0);
+    enter_stage(job, STAGE_FINISHED);
+}
+
 /* ---- Render ---- */
 
 static void render_slice(struct task *task, unsigned thread)
 {
     struct slice *slice = CONTAINER_OF(task, struct slice, task);
-    slice->failed =
-        !render_rows(&slice->job->group, slice->first, slice->end, thread, &slice->error);
+    slice->failed = !slice->job->is_abandoned && !render_rows(&slice->job->group, slice->first,
+                                                              slice->end, thread, &slice->error);
 }
 
 static void fail_job(struct job *job)
 {
+    if (job->group.error.code == ERROR_MEMORY && !job->is_abandoned) {
+        put_off(job, &job->group.error);
+        return;
+    }
     group_put_slots(&job->group, &job->feed->ring);
     group_fail(&job->group);
     enter_stage(job, STAGE_FINISHED);
@@ -170,15 +204,13 @@ static void begin_rendering(struct job *job)
 /* Makes what it has slots for, and leaves the rest to a later group. With none, it waits. */
 static void make_do(struct job *job)
 {
-    struct feed *feed = job->feed;
     struct group *group = &job->group;
     if (!group->slotted_count) {
         enter_stage(job, STAGE_STALLED);
         return;
     }
-    feed->position = group->batches[group->slotted_count].position;
-    feed->begun -= group->batch_count - group->slotted_count;
-    group_truncate(group);
+    rewind_to(job, group->slotted_count);
+    group_truncate(group, group->slotted_count);
     begin_rendering(job);
 }
 
@@ -201,12 +233,23 @@ static void grown(struct task *task)
         announce_segment(&feed->outlet, growth->segment);
     }
 
-    if (is_wanted(job)) {
+    if (!job->group.fetch) {
+        prepare(job, added);
+        return;
+    }
+    if (!job->is_abandoned) {
         seek_slots(job, added);
     } else {
         enter_stage(job, STAGE_FINISHED);
     }
     pump(feed);
+}
+
+static void begin_growth(struct job *job)
+{
+    enter_stage(job, STAGE_GROW);
+    job->task = (struct task){.run = grow, .done = grown};
+    pool_submit(job->feed->cache->errands, &job->task);
 }
 
 static void seek_slots(struct job *job, bool may_grow)
@@ -217,9 +260,7 @@ static void seek_slots(struct job *job, bool may_grow)
         begin_rendering(job);
     } else if ((may_grow || shortage.field != job->growth.field) &&
                growth_plan(&job->growth, &feed->ring, &job->group, shortage)) {
-        enter_stage(job, STAGE_GROW);
-        job->task = (struct task){.run = grow, .done = grown};
-        pool_submit(feed->cache->errands, &job->task);
+        begin_growth(job);
     } else {
         make_do(job);
     }
@@ -230,11 +271,18 @@ static void seek_slots(struct job *job, bool may_grow)
 static void fetched(void *context)
 {
     struct job *job = context;
-    if (is_wanted(job)) {
-        group_measure(&job->group);
-        seek_slots(job, true);
-    } else {
+    struct group *group = &job->group;
+    size_t count = job->is_abandoned ? 0 : group_measure(group);
+    if (job->is_abandoned) {
         enter_stage(job, STAGE_FINISHED);
+    } else if (!count) {
+        put_off(job, group->batches[0].error);
+    } else {
+        if (count < group->batch_count) {
+            rewind_to(job, count);
+            group_truncate(group, count);
+        }
+        seek_slots(job, true);
     }
     pump(job->feed);
 }
@@ -244,9 +292,8 @@ static void draw(struct task *task, unsigned thread)
     group_draw(&CONTAINER_OF(task, struct job, task)->group);
 }
 
-static void drawn(struct task *task)
+static void begin_fetch(struct job *job)
 {
-    struct job *job = CONTAINER_OF(task, struct job, task);
     struct group *group = &job->group;
     const struct plan *plan = group->plan;
     const struct fetch_request request = {
@@ -259,7 +306,8 @@ static void drawn(struct task *task)
         .done = fetched,
         .context = job,
     };
-    group->fetch = is_wanted(job) ? fetch_create(job->feed->intake, &request, &group->error) : NULL;
+    group->fetch =
+        !job->is_abandoned ? fetch_create(job->feed->intake, &request, &group->error) : NULL;
     if (!group->fetch) {
         fail_job(job);
         pump(job->feed);
@@ -267,6 +315,22 @@ static void drawn(struct task *task)
     }
     enter_stage(job, STAGE_FETCH);
     fetch_start(group->fetch);
+}
+
+/* Slots outrank the cache, so a field gets its first before any fetch can fill the budget. */
+static void prepare(struct job *job, bool may_grow)
+{
+    if (may_grow && !job->is_abandoned &&
+        growth_plan_first(&job->growth, &job->feed->ring, &job->group)) {
+        begin_growth(job);
+    } else {
+        begin_fetch(job);
+    }
+}
+
+static void drawn(struct task *task)
+{
+    prepare(CONTAINER_OF(task, struct job, task), true);
 }
 
 static void destroy_job(struct job *job)
@@ -288,7 +352,7 @@ static bool begin_job(struct feed *feed, struct error *error)
         return false;
     }
     job->feed = feed;
-    job->generation = feed->generation;
+    job->first_batch = feed->begun;
     feed->position = job->group.batches[count - 1].next;
     feed->begun += count;
     feed->group_size = MIN(feed->group_size * RAMP, feed->plan->group_size);
@@ -296,28 +360,17 @@ static bool begin_job(struct feed *feed, struct error *error)
     DL_APPEND(feed->jobs, job);
 
     job->task = (struct task){.run = draw, .done = drawn};
-    pool_submit(feed->intake->host->pool, &job->task);
+    pool_submit(feed->drawers, &job->task);
     return true;
 }
 
 /* ---- The feed ---- */
 
-/* Hurries the group that is being prepared to its end, once nobody wants it. */
-static void abandon_preparation(struct feed *feed)
-{
-    struct job *job = feed->preparing;
-    if (job && job->stage == STAGE_FETCH) {
-        fetch_cancel(job->group.fetch);
-    } else if (job && job->stage == STAGE_STALLED) {
-        enter_stage(job, STAGE_FINISHED);
-    }
-}
-
 static void end_with(struct feed *feed, const struct error *error)
 {
     announce_error(&feed->outlet, error);
     feed->ended = true;
-    abandon_preparation(feed);
+    abandon_from(feed->jobs);
 }
 
 static void deliver_finished(struct feed *feed)
@@ -325,11 +378,12 @@ static void deliver_finished(struct feed *feed)
     while (feed->jobs && feed->jobs->stage == STAGE_FINISHED) {
         struct job *job = feed->jobs;
         struct error error;
-        if (!is_wanted(job)) {
+        if (job->is_abandoned) {
             group_put_slots(&job->group, &feed->ring);
-        } else if (announce_group(&feed->outlet, &job->group, job->generation, &feed->ring,
+        } else if (announce_group(&feed->outlet, &job->group, feed->generation, &feed->ring,
                                   &error)) {
             feed->announced += job->group.batch_count;
+            feed->shortage.code = ERROR_NONE;
         } else {
             end_with(feed, &error);
         }
@@ -343,15 +397,32 @@ static void deliver_finished(struct feed *feed)
     }
 }
 
-/* Once all that came before a stalled group is out, only the client can free a slot for it. */
+/* Once all that came before is out, nothing more will happen until the client's next demand. */
 static void report_stall(struct feed *feed)
 {
     struct job *job = feed->jobs;
-    if (job && job->stage == STAGE_STALLED && feed->stall_told_at != feed->demands) {
-        const struct error error = growth_explain(&job->growth, &feed->ring, feed->plan);
-        announce_stall(&feed->outlet, feed->demands, &error);
-        feed->stall_told_at = feed->demands;
+    bool is_stalled = job ? job->stage == STAGE_STALLED : feed->shortage.code != ERROR_NONE;
+    if (!is_stalled || feed->ended || feed->stall_told_at == feed->demands) {
+        return;
     }
+    struct error error =
+        job ? growth_explain(&job->growth, &feed->ring, feed->plan) : feed->shortage;
+    /* What other loaders have in transit will soon be free. */
+    if (!job && feed->intake->host->ledger.in_transit) {
+        error.code = ERROR_BUSY;
+    }
+    announce_stall(&feed->outlet, feed->demands, &error);
+    feed->stall_told_at = feed->demands;
+}
+
+/* Rows that no cache takes stay in memory until their group is out, and the next needs as much. */
+static bool may_begin_job(const struct feed *feed)
+{
+    if (feed->ended || feed->preparing || feed->shortage.code || feed->begun >= feed->demanded) {
+        return false;
+    }
+    const struct fetch *last = feed->jobs ? feed->jobs->prev->group.fetch : NULL;
+    return !last || fetch_own_bytes(last) <= ledger_room(&feed->intake->host->ledger, FOR_WORK) / 2;
 }
 
 static void free_ring(struct task *task, unsigned thread)
@@ -374,8 +445,7 @@ static void pump(struct feed *feed)
     report_stall(feed);
 
     struct error error;
-    if (!feed->ended && !feed->preparing && feed->begun < feed->demanded &&
-        !begin_job(feed, &error)) {
+    if (may_begin_job(feed) && !begin_job(feed, &error)) {
         end_with(feed, &error);
     }
     if (feed->destroyed && !feed->jobs) {
@@ -384,8 +454,8 @@ static void pump(struct feed *feed)
     }
 }
 
-struct feed *feed_create(struct cache *cache, struct intake *intake, const Gpufeed__Feed *request,
-                         struct outlet outlet, struct error *error)
+struct feed *feed_create(struct cache *cache, struct intake *intake, struct pool *drawers,
+                         const Gpufeed__Feed *request, struct outlet outlet, struct error *error)
 {
     struct feed *feed = allocate(1, sizeof *feed, error);
     if (!feed) {
@@ -399,6 +469,7 @@ struct feed *feed_create(struct cache *cache, struct intake *intake, const Gpufe
     }
     feed->cache = cache;
     feed->intake = intake;
+    feed->drawers = drawers;
     feed->outlet = outlet;
     lanes_add_user(feed->plan->device->lanes);
     announce_start(&feed->outlet, feed->plan);
@@ -410,7 +481,7 @@ void feed_destroy(struct feed *feed)
     if (feed) {
         feed->ended = true;
         feed->destroyed = true;
-        abandon_preparation(feed);
+        abandon_from(feed->jobs);
         pump(feed);
     }
 }
@@ -426,7 +497,7 @@ static void begin_generation(struct feed *feed, const Gpufeed__Demand *demand)
     feed->demanded = 0;
     feed->begun = 0;
     feed->group_size = 1;
-    abandon_preparation(feed);
+    abandon_from(feed->jobs);
 }
 
 bool feed_demand(struct feed *feed, const Gpufeed__Demand *demand, struct error *error)
@@ -440,6 +511,7 @@ bool feed_demand(struct feed *feed, const Gpufeed__Demand *demand, struct error 
         }
     }
     feed->demands++;
+    feed->shortage.code = ERROR_NONE;
     if (demand->generation > feed->generation) {
         begin_generation(feed, demand);
     }

@@ -16,10 +16,10 @@
 
 struct feed;
 
-/* Announces the start. Nothing is made until the first demand. */
+/* Announces the start. Nothing is made until the first demand. Samples are drawn on `drawers`. */
 MUST_CHECK struct feed *feed_create(struct cache *cache, struct intake *intake,
-                                    const Gpufeed__Feed *request, struct outlet outlet,
-                                    struct error *error);
+                                    struct pool *drawers, const Gpufeed__Feed *request,
+                                    struct outlet outlet, struct error *error);
 
 /* At any time. Nothing more is sent, and the feed goes once the work under way has ended. */
 void feed_destroy(struct feed *feed);

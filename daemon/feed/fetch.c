@@ -23,6 +23,7 @@ struct fetch {
     struct wave *filling;
     size_t waves_under_way;
     struct wave *kept; /* their loads hold samples or errors */
+    uint64_t own_bytes;
     struct watcher watcher;
 
     struct error error; /* of samples that failed before they had a load */
@@ -109,6 +110,7 @@ static void wave_ended(struct wave *wave)
     bool is_needed = false;
     for (size_t index = 0; index < wave->load_count; index++) {
         is_needed |= settle(fetch, &wave->loads[index]);
+        fetch->own_bytes += wave->loads[index].payload.buffer.charged;
     }
     if (is_needed) {
         DL_APPEND(fetch->kept, wave);
@@ -327,6 +329,11 @@ void fetch_cancel(struct fetch *fetch)
 const struct sample *fetch_samples(const struct fetch *fetch, size_t column)
 {
     return fetch->samples + column * fetch->request.row_count;
+}
+
+uint64_t fetch_own_bytes(const struct fetch *fetch)
+{
+    return fetch->own_bytes;
 }
 
 void fetch_destroy(struct fetch *fetch)

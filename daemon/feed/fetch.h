@@ -51,5 +51,8 @@ void fetch_cancel(struct fetch *fetch);
 /* One for each row. Any thread may read them after `done`. */
 const struct sample *fetch_samples(const struct fetch *fetch, size_t column);
 
+/* The memory that holds its samples outside any cache. */
+uint64_t fetch_own_bytes(const struct fetch *fetch);
+
 /* Only before the start or after `done`. */
 void fetch_destroy(struct fetch *fetch);

@@ -33,9 +33,9 @@ bool group_initialize(struct group *group, const struct plan *plan, struct posit
     return group->rows && group->indices && group->batch_of;
 }
 
-static void drop_batches_from(struct group *group, size_t first)
+void group_truncate(struct group *group, size_t count)
 {
-    while (group->batch_count > first) {
+    while (group->batch_count > count) {
         struct batch *batch = &group->batches[--group->batch_count];
         group->row_count = batch->first_row;
         free(batch->own_error);
@@ -44,7 +44,7 @@ static void drop_batches_from(struct group *group, size_t first)
 
 void group_finalize(struct group *group)
 {
-    drop_batches_from(group, 0);
+    group_truncate(group, 0);
     fetch_destroy(group->fetch);
     free(group->batch_of);
     free(group->indices);
@@ -122,14 +122,18 @@ static const struct error *measure_field(struct group *group, struct batch *batc
     return NULL;
 }
 
-void group_measure(struct group *group)
+size_t group_measure(struct group *group)
 {
-    for (struct batch *batch = group->batches; batch < group->batches + group->batch_count;
-         batch++) {
+    for (size_t index = 0; index < group->batch_count; index++) {
+        struct batch *batch = &group->batches[index];
         for (size_t field = 0; !batch->error && field < group->plan->field_count; field++) {
             batch->error = measure_field(group, batch, field);
         }
+        if (batch->error && batch->error->code == ERROR_MEMORY) {
+            return index;
+        }
     }
+    return group->batch_count;
 }
 
 /* ---- Slots ---- */
@@ -167,11 +171,6 @@ void group_put_slots(struct group *group, struct ring *ring)
     while (group->slotted_count) {
         put_slots(&group->batches[--group->slotted_count], group->plan->field_count, ring);
     }
-}
-
-void group_truncate(struct group *group)
-{
-    drop_batches_from(group, group->slotted_count);
 }
 
 void group_fail(struct group *group)

@@ -49,8 +49,11 @@ void group_finalize(struct group *group);
 /* Chooses the samples. Any thread. */
 void group_draw(struct group *group);
 
-/* After the fetch: gives each batch its shapes, or the error of its first bad sample. */
-void group_measure(struct group *group);
+/*
+ * After the fetch: gives each batch its shapes, or the error of its first bad sample. It stops at a
+ * batch whose samples found no memory, and returns how many came before.
+ */
+MUST_CHECK size_t group_measure(struct group *group);
 
 /* The key of a row's random choices. */
 uint64_t group_sample_key(const struct group *group, uint64_t row);
@@ -67,8 +70,8 @@ MUST_CHECK bool group_take_slots(struct group *group, struct ring *ring, struct 
 /* Frees all its slots, none of which may have been lent. */
 void group_put_slots(struct group *group, struct ring *ring);
 
-/* Drops the batches that have no slots. */
-void group_truncate(struct group *group);
+/* Keeps only the first batches. The others must have no slots. */
+void group_truncate(struct group *group, size_t count);
 
 /* Gives every batch that has no error the group's. It must have no slots. */
 void group_fail(struct group *group);

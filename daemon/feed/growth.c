@@ -18,7 +18,8 @@ bool growth_plan(struct growth *growth, const struct ring *ring, const struct gr
     const struct ring_field *field = &ring->fields[shortage.field];
     growth->field = shortage.field;
     growth->slot_bytes = round_up(MAX(shortage.bytes, 1), SLOT_ALIGNMENT);
-    growth->is_vital = field->taken_count < BATCHES_IN_USE;
+    growth->vital_slots = field->slot_count ? field->taken_count < BATCHES_IN_USE
+                                            : MIN(plan->ring_size, BATCHES_IN_USE);
     growth->segment = NULL;
     growth->error.code = ERROR_NONE;
 
@@ -39,6 +40,19 @@ bool growth_plan(struct growth *growth, const struct ring *ring, const struct gr
     return growth->slots > 0;
 }
 
+bool growth_plan_first(struct growth *growth, const struct ring *ring, const struct group *group)
+{
+    const struct plan *plan = group->plan;
+    for (size_t field = 0; field < plan->field_count; field++) {
+        uint64_t bytes = 0;
+        if (!ring->fields[field].slot_count &&
+            shape_bytes(&plan->recipes[field].shape, plan->order.batch_size, &bytes)) {
+            return growth_plan(growth, ring, group, (struct shortage){field, bytes});
+        }
+    }
+    return false;
+}
+
 void growth_allocate(struct growth *growth, const struct plan *plan)
 {
     struct device *device = plan->device;
@@ -47,11 +61,11 @@ void growth_allocate(struct growth *growth, const struct plan *plan)
     uint64_t room = ledger_room(ledger, FOR_WORK);
     uint64_t spare = room - MIN(room, MAX(room / 2, MIN(ledger->budget / 8, GIB)));
     uint64_t slots = MIN((spare - spare % device->granularity) / growth->slot_bytes, growth->slots);
-    if (!slots && !growth->is_vital) {
+    if (!slots && !growth->vital_slots) {
         error_set(&growth->error, ERROR_MEMORY, "the budget has no room for more slots");
         return;
     }
-    slots = MAX(slots, 1);
+    slots = MAX(slots, growth->vital_slots);
     do {
         growth->segment = (plan->has_classic_slots ? segment_create_classic : segment_create)(
             device, slots * growth->slot_bytes, &growth->error);
@@ -64,7 +78,7 @@ struct error growth_explain(const struct growth *growth, const struct ring *ring
 {
     const struct ring_field *field = &ring->fields[growth->field];
     struct error error = growth->error;
-    if (!error.code || (error.code == ERROR_MEMORY && !growth->is_vital)) {
+    if (!error.code || (error.code == ERROR_MEMORY && !growth->vital_slots)) {
         error_set(&error, ERROR_HELD,
                   "%" PRIu64 " of its batches are still referenced, and its slots cannot grow past "
                   "%s; copy the arrays that you keep, and let the batches go",

@@ -10,7 +10,7 @@ struct growth {
     size_t field;
     uint64_t slot_bytes;
     uint64_t slots;
-    bool is_vital;           /* even a plain loop cannot go on without one more */
+    uint64_t vital_slots;    /* of those, how many even a plain loop cannot do without */
     struct segment *segment; /* the result */
     struct error error;      /* or why there is none */
 };
@@ -18,6 +18,10 @@ struct growth {
 /* Decides how to meet a group's shortage. False if the field is at its limit. */
 MUST_CHECK bool growth_plan(struct growth *growth, const struct ring *ring,
                             const struct group *group, struct shortage shortage);
+
+/* Decides on the first slots of some field whose shape is known. False if all such have some. */
+MUST_CHECK bool growth_plan_first(struct growth *growth, const struct ring *ring,
+                                  const struct group *group);
 
 /* Off the loop. Settles for fewer slots if memory is short. */
 void growth_allocate(struct growth *growth, const struct plan *plan);

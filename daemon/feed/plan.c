@@ -13,6 +13,8 @@ enum {
     GROUP_SAMPLES_MAX = 1 << 17, /* over all fields, because the loop looks each one up */
     GROUP_BATCHES_FOR_SHORT_EPOCHS = 8,
     GROUPS_AHEAD = 3,
+    /* Their messages may all be waiting for a client that has paused. */
+    WINDOW_SAMPLES_MAX = GROUPS_AHEAD * BATCH_SIZE_MAX,
     /* For sizing groups of pictures that nothing resizes. */
     TYPICAL_COMPRESSION = 8,
 };
@@ -193,8 +195,9 @@ static void size_groups(struct plan *plan, uint32_t prefetch)
     /* Leave as much as is taken, so that the next loader finds room too. */
     uint64_t share = MIN(device->ledger.budget / 4, ledger_room(&device->ledger, FOR_WORK) / 2);
     uint64_t slots = MAX(batches_in(plan, share, plan->sample_bytes), BATCHES_IN_USE + 1);
-    uint64_t window =
-        prefetch ? prefetch : MIN(MAX(group, 1) * GROUPS_AHEAD, slots - BATCHES_IN_USE);
+    uint64_t window = prefetch ? prefetch : MAX(group, 1) * GROUPS_AHEAD;
+    window = MIN(window, slots - BATCHES_IN_USE);
+    window = MIN(window, batches_in(plan, WINDOW_SAMPLES_MAX, plan->field_count));
 
     plan->window_size = plan->glance ? 1 : (uint32_t)window;
     plan->group_size = (uint32_t)MAX(MIN(group, plan->window_size / GROUPS_AHEAD), 1);
@@ -214,6 +217,10 @@ static bool read_request(struct plan *plan, struct cache *cache, const Gpufeed__
     if (!plan->device || !read_order(plan, request, error) || !read_fields(plan, request, error) ||
         !read_transforms(plan, request, error) || !weigh_batch(plan, error)) {
         return false;
+    }
+    if (plan->order.batch_size * plan->field_count > BATCH_SIZE_MAX) {
+        return fail(error, ERROR_INVALID, "with %zu fields, batch_size is at most %zu",
+                    plan->field_count, BATCH_SIZE_MAX / plan->field_count);
     }
     if (request->prefetch > PREFETCH_MAX) {
         return fail(error, ERROR_INVALID, "prefetch is at most %d batches", PREFETCH_MAX);

@@ -8,7 +8,8 @@
 #include "proto/gpufeed.pb-c.h"
 
 enum {
-    BATCH_SIZE_MAX = 1 << 22,
+    /* Counting each field, because the loop looks every sample of a batch up in one turn. */
+    BATCH_SIZE_MAX = 1 << 20,
     WORLD_MAX = 1 << 20,
     PREFETCH_MAX = 1 << 16,
     /* A loop still holds one batch while it asks for the next. */

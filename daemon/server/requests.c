@@ -44,7 +44,8 @@ static void serve_feed(struct peer *peer, const Gpufeed__Feed *request)
     struct server *server = peer->server;
     struct error error;
     peer->busy = false;
-    peer->feed = feed_create(&server->cache, &server->intake, request, peer_outlet(peer), &error);
+    peer->feed = feed_create(&server->cache, &server->intake, server->drawers, request,
+                             peer_outlet(peer), &error);
     if (!peer->feed) {
         peer_refuse(peer, &error);
     }

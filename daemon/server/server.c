@@ -15,6 +15,8 @@ enum {
     /* Scans have threads of their own, so that a slow file system delays no allocation. */
     SCANNER_THREADS = 4,
     ERRAND_THREADS = 4,
+    /* Draws have too, so that a GPU's loader never waits behind batches for the CPU. */
+    DRAWER_THREADS = 4,
     ACCEPT_PAUSE_MILLISECONDS = 100,
 };
 
@@ -106,8 +108,9 @@ static bool start_parts(struct server *server, const struct server_options *opti
     server->intake.host = server->devices->host;
     server->cache.errands = pool_create(loop, "errand", ERRAND_THREADS, error);
     server->scanners = pool_create(loop, "scanner", SCANNER_THREADS, error);
+    server->drawers = pool_create(loop, "drawer", DRAWER_THREADS, error);
     server->intake.reader = reader_create(loop, error);
-    return server->cache.errands && server->scanners && server->intake.reader;
+    return server->cache.errands && server->scanners && server->drawers && server->intake.reader;
 }
 
 struct server *server_create(const struct server_options *options, struct error *error)
@@ -181,6 +184,7 @@ void server_destroy(struct server *server)
     server_stop(server);
     reader_destroy(server->intake.reader);
     pool_destroy(server->scanners);
+    pool_destroy(server->drawers);
     pool_destroy(server->cache.errands);
     devices_destroy(server->devices);
     uv_run(&server->loop, UV_RUN_DEFAULT);

@@ -23,6 +23,7 @@ struct server {
 
     struct devices *devices;
     struct pool *scanners;
+    struct pool *drawers;
     struct cache cache;
     struct intake intake;
     struct peer *peers;

@@ -203,3 +203,9 @@ def test_a_dict_refuses_to_guess_among_a_sources_fields(tmp_path):
     with pytest.raises(gpufeed.ArgumentError) as caught:
         gpufeed.open({"image": tmp_path / "two.npz"})
     assert_says(caught, "'image'", "'a', 'b'", "fields=")
+
+
+def test_a_dict_picks_its_keys_from_an_npz_of_unequal_arrays(tmp_path):
+    np.savez(tmp_path / "both.npz", x_train=np.ones(5), y_train=np.ones(5), x_test=np.ones(2))
+    dataset = gpufeed.open(dict.fromkeys(["x_train", "y_train"], tmp_path / "both.npz"))
+    assert (list(dataset.fields), len(dataset)) == (["x_train", "y_train"], 5)

@@ -310,3 +310,12 @@ def test_a_loader_mapped_after_a_look_at_one_batch_has_a_whole_epoch(dataset, or
     loader = dataset.loader(4)
     next(iter(loader))
     assert order(loader.map(dict)) == orders[1]
+
+
+def test_a_chosen_epoch_of_which_drop_last_leaves_nothing_is_empty(publish):
+    dataset = publish({"data": np.arange(100)}, device="cpu")
+    loader = dataset.loader(32, drop_last=True)
+    loader.load_state_dict({**loader.state_dict(), "samples": 96})
+    loader.set_epoch(0)
+    assert list(loader) == []
+    assert (loader.state_dict()["epoch"], len(list(loader))) == (1, 3)

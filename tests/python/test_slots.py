@@ -4,6 +4,7 @@ import concurrent.futures
 import gc
 import itertools
 import random
+import weakref
 
 import numpy as np
 import pytest
@@ -180,3 +181,16 @@ def test_batches_outlive_the_daemon(start_daemon, device, end):
     loader.close()
     for batch in kept:
         assert_intact(batch)
+
+
+def test_a_loader_keeps_its_stream_alive(publish):
+    class Stream:
+        ptr = 1
+
+    stream = Stream()
+    alive = weakref.ref(stream)
+    loader = publish({"data": np.arange(4)}, device="cpu").loader(2, stream=stream).map(dict)
+    del stream
+    assert alive() is not None
+    del loader
+    assert alive() is None

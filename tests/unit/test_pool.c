@@ -102,7 +102,7 @@ static void tasks_that_run_together_have_different_thread_numbers(void **state)
     assert_int_equal(1 << jobs[0].thread | 1 << jobs[1].thread | 1 << jobs[2].thread, 7);
 }
 
-static void bulk_work_waits_behind_all_other(void **state)
+static void bulk_work_waits_behind_other_work(void **state)
 {
     struct job jobs[5];
     create_pool(1);
@@ -118,6 +118,25 @@ static void bulk_work_waits_behind_all_other(void **state)
     for (size_t index = 0; index < COUNT_OF(jobs); index++) {
         assert_int_equal(jobs[index].turn, index);
     }
+}
+
+static void bulk_work_is_not_starved(void **state)
+{
+    struct job first;
+    struct job bulk;
+    struct job others[2 * OVERTAKES_MAX];
+    create_pool(1);
+    pthread_barrier_init(&barrier, NULL, 2);
+    pool_submit(pool, prepare(&first, meet_and_note_run));
+    pool_submit_behind(pool, prepare(&bulk, note_run));
+    for (size_t index = 0; index < COUNT_OF(others); index++) {
+        pool_submit(pool, prepare(&others[index], note_run));
+    }
+    pthread_barrier_wait(&barrier);
+    run_loop();
+    pthread_barrier_destroy(&barrier);
+    /* The first task overtakes it only if the thread had not taken that yet. */
+    assert_in_range(bulk.turn, OVERTAKES_MAX, OVERTAKES_MAX + 1);
 }
 
 static void a_task_may_be_submitted_again_from_its_report(void **state)
@@ -143,7 +162,8 @@ int main(void)
         TEST(each_task_runs_once_off_the_loop_and_reports_on_it),
         TEST(an_idle_pool_does_not_keep_the_loop_alive),
         TEST(tasks_that_run_together_have_different_thread_numbers),
-        TEST(bulk_work_waits_behind_all_other),
+        TEST(bulk_work_waits_behind_other_work),
+        TEST(bulk_work_is_not_starved),
         TEST(a_task_may_be_submitted_again_from_its_report),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -33,6 +33,8 @@ class _Cursor:
     """The epoch, and its samples that have been handed over on all ranks."""
     claimant: weakref.ref[_Epoch] | None = None
     """The iterator that has begun that epoch, if one has."""
+    is_chosen: bool = False
+    """Whether set_epoch has named that epoch."""
 
 
 def _as_tuple(names: tuple[str, ...], batch: Mapping[str, Any]) -> tuple[Any, ...]:
@@ -103,6 +105,7 @@ class Loader:
         epoch = whole("epoch", epoch, 0, 2**63)
         is_kept = self._cursor.claimant is None and self._cursor.position[0] == epoch
         self._move(self._cursor.position if is_kept else (epoch, 0))
+        self._cursor.is_chosen = True
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch handed over, as plain JSON. Any rank's serves all."""
@@ -211,6 +214,7 @@ class Loader:
         self._open_feed().seek(*position)
         self._cursor.position = position
         self._cursor.claimant = None
+        self._cursor.is_chosen = False
 
     def _take(self, feed: _core.Feed) -> Any:
         try:
@@ -224,6 +228,16 @@ class Loader:
         for step in self._steps:
             batch = step(batch)
         return batch
+
+    def _finish_if_spent(self) -> bool:
+        """An epoch that was asked for by number is never swapped for the next, even if empty."""
+        epoch, samples = self._cursor.position
+        left = len(self._dataset) - samples
+        is_empty = self._options.drop_last and left < self.batch_size * self._options.world
+        is_spent = is_empty and self._cursor.is_chosen
+        if is_spent:
+            self._move((epoch + 1, 0))
+        return is_spent
 
     def _begin_epoch(self) -> None:
         if self._cursor.claimant is None:
@@ -249,6 +263,9 @@ class _Epoch(Iterator[Any]):
     def __next__(self) -> Any:
         loader = self._loader
         if self._claim is None:
+            if loader._finish_if_spent():
+                self._claim = weakref.ref(self)
+                raise StopIteration
             loader._begin_epoch()
         elif loader._cursor.claimant is not self._claim:
             raise StopIteration

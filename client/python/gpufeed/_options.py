@@ -104,14 +104,23 @@ def _fields(dataset: Dataset, fields: Sequence[str] | None) -> tuple[bytes, ...]
     )
 
 
+class _StreamHandle(int):
+    """Keeps its stream alive, since CuPy destroys one with its last reference."""
+
+    owner: object
+
+
 def _stream(stream: Any) -> int:
     """The handle of a PyTorch or CuPy stream, or of one that speaks __cuda_stream__."""
     if stream is None:
         return 0
     if hasattr(stream, "__cuda_stream__"):
-        stream = stream.__cuda_stream__()[1]
-    handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
-    return whole("stream", handle, 0) or LEGACY_DEFAULT_STREAM
+        address = stream.__cuda_stream__()[1]
+    else:
+        address = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    handle = _StreamHandle(whole("stream", address, 0) or LEGACY_DEFAULT_STREAM)
+    handle.owner = stream
+    return handle
 
 
 def loader_options(

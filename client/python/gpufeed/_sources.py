@@ -181,7 +181,11 @@ def _member(daemon: Daemon, name: str, value: Any, device: str | None) -> _Membe
     if isinstance(value, Dataset):
         dataset = value
     elif isinstance(value, _PATH) or _is_file_list(value):
-        dataset = _open_files(daemon, value, (), device)
+        try:
+            # The field of this name, if there is one, whatever the lengths of the others.
+            dataset = _open_files(daemon, value, _selection([name]), device)
+        except ArgumentError:
+            dataset = _open_files(daemon, value, (), device)
     elif is_array(value) or isinstance(value, list | tuple | range):
         dataset = _publish(daemon, b"", {name: value}, device, replace=False)
     else:
