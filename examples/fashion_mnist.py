@@ -1,6 +1,7 @@
-"""Two trainers learn Fashion-MNIST from one cached copy of it.
+"""Two Keras trainers learn Fashion-MNIST from one cached copy of it.
 
 The data is Zalando Research's, from Debian's and Ubuntu's package dataset-fashion-mnist.
+Keras runs on PyTorch, unless KERAS_BACKEND says otherwise.
 """
 
 import argparse
@@ -14,17 +15,11 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import torch
-from torch import nn
-
 import gpufeed
 from gpufeed import transforms as T
 
-TRAINERS = {"first": {"seed": 1, "batch_size": 128}, "second": {"seed": 2, "batch_size": 200}}
-TRANSFORMS = {
-    "image": [T.ToDtype("float32", scale=True), T.Normalize(0.286, 0.353), T.ChannelsFirst()],
-    "label": [T.ToDtype("int64")],
-}
+TRAINERS = {"first": {"seed": 1, "batch_size": 200}, "second": {"seed": 2, "batch_size": 250}}
+TRANSFORMS = {"image": [T.ToDtype("float32", scale=True), T.Normalize(0.286, 0.353)]}
 
 
 def open_split(folder: Path, split: str) -> gpufeed.Dataset:
@@ -36,43 +31,46 @@ def open_split(folder: Path, split: str) -> gpufeed.Dataset:
     )
 
 
-def network() -> nn.Module:
-    return nn.Sequential(
-        nn.Conv2d(1, 16, 5, stride=2, padding=2),
-        nn.ReLU(),
-        nn.Conv2d(16, 32, 3, stride=2, padding=1),
-        nn.ReLU(),
-        nn.Flatten(),
-        nn.Linear(32 * 7 * 7, 128),
-        nn.ReLU(),
-        nn.Linear(128, 10),
-    )
-
-
 def train(name: str, folder: Path, epochs: int) -> str:
+    # Here, so that only the trainers load a framework, and with the settings that main has made.
+    import keras
+
     seed, batch_size = TRAINERS[name]["seed"], TRAINERS[name]["batch_size"]
-    torch.manual_seed(seed)
-    torch.set_num_threads(max(len(os.sched_getaffinity(0)) // len(TRAINERS), 1))
+    keras.utils.set_random_seed(seed)
+    model = keras.Sequential(
+        [
+            keras.Input((28, 28)),
+            keras.layers.Reshape((28, 28, 1)),
+            keras.layers.Conv2D(16, 5, strides=2, activation="relu"),
+            keras.layers.Conv2D(32, 3, strides=2, activation="relu"),
+            keras.layers.Flatten(),
+            keras.layers.Dense(128, activation="relu"),
+            keras.layers.Dense(10),
+        ]
+    )
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    model.compile(keras.optimizers.Adam(3e-3), loss, metrics=["accuracy"])
+
     training, test = open_split(folder, "train"), open_split(folder, "t10k")
-    loader = training.loader(batch_size, seed=seed, transforms=TRANSFORMS, framework="torch")
-    model = network().to(loader.device)
-    optimizer = torch.optim.Adam(model.parameters(), lr=2e-3)
+    loader = training.loader(batch_size, seed=seed, transforms=TRANSFORMS)
+    times = [time.perf_counter()]
 
-    for epoch in range(epochs):
-        began = time.perf_counter()
-        for batch in loader:
-            loss = nn.functional.cross_entropy(model(batch["image"]), batch["label"])
-            optimizer.zero_grad()
-            loss.backward()  # type: ignore[no-untyped-call]
-            optimizer.step()
-        print(f"{name} trainer: epoch {epoch + 1}, loss {loss.item():.3f}", flush=True)
-        rate = len(training) / (time.perf_counter() - began)
+    def report(epoch: int, logs: dict[str, float]) -> None:
+        times.append(time.perf_counter())
+        print(f"{name} trainer: epoch {epoch + 1}, loss {logs['loss']:.3f}", flush=True)
 
-    with torch.no_grad():
-        batches = test.loader(1000, shuffle=False, transforms=TRANSFORMS, framework="torch")
-        right = sum(int((model(x).argmax(1) == y).sum()) for x, y in batches.tuples(*TRANSFORMS))
+    model.fit(
+        gpufeed.keras.feed(loader, "image", "label"),
+        epochs=epochs,
+        callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=report)],
+        verbose=0,
+    )
+    rate = len(training) / (times[-1] - times[-2])
+
+    batches = test.loader(1000, shuffle=False, transforms=TRANSFORMS)
+    _, accuracy = model.evaluate(gpufeed.keras.feed(batches, "image", "label"), verbose=0)
     return (
-        f"{name} trainer: {right / len(test):.1%} test accuracy, "
+        f"{name} trainer: {accuracy:.1%} test accuracy, "
         f"{rate:,.0f} samples/s in its last epoch, on {loader.device}"
     )
 
@@ -97,8 +95,15 @@ def describe_cache() -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
-    parser.add_argument("--epochs", type=int, default=3, choices=range(1, 101), metavar="N")
+    parser.add_argument("--epochs", type=int, default=2, choices=range(1, 101), metavar="N")
     arguments = parser.parse_args()
+
+    os.environ.setdefault("KERAS_BACKEND", "torch")
+    # The trainers share the cores and the GPU's memory.
+    cores = max(len(os.sched_getaffinity(0)) // len(TRAINERS), 1)
+    os.environ.setdefault("OMP_NUM_THREADS", str(cores))
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
     # A daemon of its own, so that the figures are these trainers' alone.
     with tempfile.TemporaryDirectory() as folder:

@@ -15,7 +15,7 @@ def test_both_trainers_of_the_demo_learn_from_one_reading_of_the_files():
         pytest.skip("dataset-fashion-mnist is not installed")
     if gpu_is_simulated():
         pytest.skip("the GPU is simulated")
-    command = [sys.executable, DEMO, "--epochs", "2"]
+    command = [sys.executable, DEMO]
     output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
     first, second = map(float, re.findall(r"([\d.]+)% test accuracy", output))

@@ -8,10 +8,11 @@ from typing import Any
 
 from keras.src.trainers.data_adapters import data_adapter_utils
 from keras.src.trainers.data_adapters.data_adapter import DataAdapter
+from keras.src.trainers.epoch_iterator import EpochIterator
 
 from gpufeed._errors import ArgumentError
 from gpufeed.keras._batches import Batches
-from gpufeed.keras._caller import Call, calling_frame, inspect_call
+from gpufeed.keras._caller import Call, calling_frame, inspect_call, stop_reading_ahead
 
 
 class Adapter(DataAdapter):
@@ -39,7 +40,8 @@ class Adapter(DataAdapter):
         if getattr(owner, "data_adapter", None) is not self:
             return len(self._loader)
         if owner not in self._calls:
-            self._calls[owner] = inspect_call(frame)
+            self._calls[owner] = inspect_call(frame, self._loader)
+            stop_reading_ahead(owner)
         return None if self._is_endless(self._calls[owner]) else len(self._loader)
 
     @property
@@ -76,6 +78,9 @@ class Adapter(DataAdapter):
         return self._iterate(self._call)
 
     def get_jax_iterator(self, super_batch: int | None = None) -> Iterator[Any]:
+        if not isinstance(calling_frame().f_locals.get("self"), EpochIterator):
+            # The model itself peeks, and no hook fires.
+            return iter([self._batches.arrange(self._loader.peek(), predicting=False)])
         batches = self._iterate(self._call)
         if super_batch:
             stack = sys.modules["jax"].numpy.stack

@@ -112,6 +112,7 @@ class Batches:
         self._x, self._y, self._sample_weight = x, y, sample_weight
         self._pads = loader._options.pad_last or loader._options.world > 1
         self._all_valid: Any = None
+        self.has_targets = y is not None
 
         if loader._steps:
             # The functions expect the arrays that the user asked for, so convert what they return.
@@ -122,6 +123,11 @@ class Batches:
             transforms = tuple(step for step in loader._options.transforms if step[0] in fields)
             self.loader = loader._sibling(backend, fields=fields, transforms=transforms)
         _check_device(loader.device)
+        # JAX computes where its inputs are, so host batches would take the model off its GPU.
+        self._jax_gpu = None
+        if backend == "jax" and loader.device == "cpu":
+            (own,) = keras.ops.zeros(1).devices()
+            self._jax_gpu = None if own.platform == "cpu" else own
 
         if isinstance(class_weight, str) and class_weight == "balanced" and isinstance(y, str):
             class_weight = _balanced(loader, y)
@@ -178,6 +184,8 @@ class Batches:
 
     def arrange(self, batch: Any, *, predicting: bool) -> tuple[Any, ...]:
         tensors = self._adopt(batch) if self.loader._steps else batch
+        if self._jax_gpu is not None:
+            tensors = {name: tensors[name].to_device(self._jax_gpu) for name in self._fields}
         x = _pick(self._x, tensors)
         if predicting and self._pads and not (valid := batch.valid).all():
             # Padding comes last.

@@ -13,6 +13,7 @@ import keras
 from keras.src.trainers.epoch_iterator import EpochIterator
 
 from gpufeed._errors import ArgumentError
+from gpufeed._loader import Loader
 
 if not hasattr(EpochIterator, "reset"):
     raise ImportError("EpochIterator has no reset")
@@ -38,10 +39,22 @@ def _refuse_ignored(arguments: dict[str, Any]) -> None:
             )
 
 
+def _refuse_contrary(arguments: dict[str, Any], loader: Loader) -> None:
+    if arguments.get("batch_size") not in (None, loader.batch_size):
+        raise ArgumentError(
+            f"Keras ignores batch_size beside a feed, and the loader's is {loader.batch_size}; "
+            "give it to the loader instead"
+        )
+    if arguments.get("shuffle") is False and loader._options.shuffle:
+        raise ArgumentError("Keras ignores shuffle beside a feed; give it to the loader instead")
+
+
 def _refuse_several_devices(model: Any) -> None:
     count = 1
     if keras.backend.backend() == "tensorflow":
-        count = len(model.distribute_strategy.extended.worker_devices)
+        strategy = model.distribute_strategy
+        # The default strategy will not list its devices.
+        count = len(strategy.extended.worker_devices) if strategy.num_replicas_in_sync > 1 else 1
     elif keras.distribution.distribution() is not None:
         count = sys.modules["jax"].local_device_count() if keras.backend.backend() == "jax" else 1
     if count > 1:
@@ -53,7 +66,16 @@ def _refuse_several_devices(model: Any) -> None:
         )
 
 
-def inspect_call(frame: FrameType) -> Call:
+def stop_reading_ahead(iterator: EpochIterator) -> None:
+    """On JAX, Keras reads ahead to hide a copy that a feed does not need.
+
+    The loader would move past batches that the model never gets.
+    """
+    for name in ("_one_batch_ahead_iterator", "_prefetch_numpy_iterator"):
+        setattr(iterator, name, iter)
+
+
+def inspect_call(frame: FrameType, loader: Loader) -> Call:
     """Given the frame of EpochIterator.__init__, checks the call that it is made for."""
     arguments = frame.f_locals
     _refuse_ignored(arguments)
@@ -67,4 +89,6 @@ def inspect_call(frame: FrameType) -> Call:
     name = outer.f_code.co_name
     if name == "fit" and "epoch_iterator" in outer.f_locals:
         name = "evaluate"
+    else:
+        _refuse_contrary(outer.f_locals, loader)
     return Call(name, arguments.get("steps_per_epoch") is not None)

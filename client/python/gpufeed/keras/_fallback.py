@@ -24,7 +24,8 @@ class Fallback(keras.utils.PyDataset):
         options = self._loader._options
         self._loader._move((self._epoch, index * options.batch_size * options.world))
         self._served.add(index)
-        return self._batches.arrange(next(iter(self._loader)), predicting=False)
+        batch = next(iter(self._loader))
+        return self._batches.arrange(batch, predicting=not self._batches.has_targets)
 
     def on_epoch_end(self) -> None:
         self._epoch += len(self._served) == len(self)

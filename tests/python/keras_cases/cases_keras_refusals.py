@@ -1,0 +1,99 @@
+"""Bad input is refused before training."""
+
+import sys
+
+import keras
+import numpy as np
+import pytest
+from models import classifier, table
+from probes import FRAMEWORK
+
+import gpufeed
+from gpufeed.keras import feed
+
+
+@pytest.fixture
+def loader(publish):
+    return publish(table(40)).loader(8)
+
+
+def assert_untouched(loader):
+    assert loader.state_dict() == loader.dataset.loader(8).state_dict()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"x": "picture"}, "picture"),
+        ({"x": "x", "y": ["label", "picture"]}, "picture"),
+        ({"x": "x", "y": "label", "sample_weight": "picture"}, "picture"),
+        ({"x": None}, "x must be"),
+        ({"x": []}, "x must be"),
+        ({"x": "x", "y": np.zeros(40)}, "y must be"),
+        ({"x": "x", "sample_weight": "weight"}, "give y"),
+        ({"x": "x", "y": ["label", "y"], "class_weight": "balanced"}, "one output"),
+        ({"x": "x", "y": "label", "class_weight": "even"}, "balanced"),
+        ({"x": "x", "y": "label", "class_weight": {-1: 1}}, "maps classes"),
+        ({"x": "x", "y": "label", "class_weight": {0: float("nan")}}, "maps classes"),
+    ],
+)
+def test_bad_fields_and_weights(loader, arguments, message):
+    with pytest.raises(gpufeed.ArgumentError, match=message):
+        feed(loader, **arguments)
+
+
+def test_what_is_not_a_loader_or_not_in_it(loader):
+    with pytest.raises(gpufeed.ArgumentError, match="takes a loader"):
+        feed(loader.dataset, "x")
+    with pytest.raises(gpufeed.FieldError, match="not among"):
+        feed(loader.dataset.loader(8, fields=["x"]), "x", "label")
+    with pytest.raises(gpufeed.FieldError, match="function returns"):
+        classifier().fit(feed(loader.map(lambda batch: {"x": batch["x"]}), "x", "label"))
+
+
+@pytest.mark.skipif(FRAMEWORK != "jax", reason="the others have 64 bits")
+def test_only_the_fields_that_are_fed_must_fit_the_back_end(publish):
+    loader = publish(table(40) | {"key": np.arange(40) << 40}).loader(8)
+    feed(loader, "x", "label")
+    with pytest.raises(gpufeed.ArgumentError, match="does not fit"):
+        feed(loader, "x", "key")
+
+
+def test_predicting_from_a_loader_that_shuffles_by_default_warns(loader):
+    with pytest.warns(UserWarning, match="shuffle=False"):
+        feed(loader, "x")
+
+
+@pytest.mark.parametrize(
+    "ignored",
+    [
+        {"y": np.zeros(40)},
+        {"sample_weight": np.ones(40)},
+        {"class_weight": {0: 2.0}},
+        {"batch_size": 32},
+        {"shuffle": False},
+    ],
+    ids=lambda ignored: next(iter(ignored)),
+)
+def test_arguments_that_keras_would_ignore(loader, ignored):
+    with pytest.raises(gpufeed.ArgumentError, match=f"ignores {next(iter(ignored))} "):
+        classifier().fit(feed(loader, "x", "label"), **ignored)
+    assert_untouched(loader)
+
+
+def test_validation_split(loader):
+    with pytest.raises(ValueError, match="validation_split"):
+        classifier().fit(feed(loader, "x", "label"), validation_split=0.2)
+
+
+@pytest.mark.skipif(FRAMEWORK == "torch", reason="it has no strategies within a process")
+def test_a_strategy_over_two_devices(loader):
+    if FRAMEWORK == "tensorflow":
+        strategy = sys.modules["tensorflow"].distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+    else:
+        strategy = keras.distribution.DataParallel()
+    with strategy.scope():
+        model = classifier()
+        with pytest.raises(gpufeed.ArgumentError, match=r"spans 2 devices.*process for each GPU"):
+            model.fit(feed(loader, "x", "label"))
+    assert_untouched(loader)

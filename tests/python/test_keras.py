@@ -1,0 +1,33 @@
+import pytest
+
+from keras_cases.launch import run_cases
+from support import run_python
+
+
+@pytest.mark.parametrize("backend", ["tensorflow", "jax", "torch"])
+def test_keras(backend, device):
+    run_cases("cases_keras_*.py", backend, device, needs=["keras"])
+
+
+def test_a_missing_framework_is_named():
+    output = run_python("""
+        import sys, numpy, gpufeed
+        sys.modules.update(keras=None, tensorflow=None, jax=None)
+        dataset = gpufeed.publish("no-framework", {"x": numpy.zeros(4)})
+        for attempt in (
+            lambda: gpufeed.keras,
+            lambda: gpufeed.tensorflow,
+            lambda: dataset.loader(2, framework="tensorflow"),
+            lambda: dataset.loader(2, framework="jax"),
+        ):
+            try:
+                attempt()
+            except gpufeed.FrameworkError as error:
+                print(str(error).partition(",")[0])
+    """)
+    assert output.splitlines() == [
+        "gpufeed.keras needs the package keras",
+        "gpufeed.tensorflow needs the package tensorflow",
+        'framework="tensorflow" needs the package tensorflow',
+        'framework="jax" needs the package jax',
+    ]
