@@ -1,0 +1,172 @@
+"""A client that knows only docs/protocol.md and the .proto file, on the host device."""
+
+import mmap
+import os
+import socket
+
+import numpy as np
+import pytest
+
+import gpufeed
+from generated import import_messages
+from support import assert_same, noise
+
+DATA = noise((100, 3), "int32")
+
+
+class Connection:
+    def __init__(self, daemon, messages):
+        self.socket = daemon.connect()
+        self.messages = messages
+        self.segments = []
+
+    def send(self, **request):
+        body = self.messages.Request(**request).SerializeToString()
+        self.socket.sendall(len(body).to_bytes(4, "little") + body)
+
+    def receive(self):
+        """The next reply that is not a segment, or None once the daemon has closed."""
+        while True:
+            first, descriptors, _, _ = socket.recv_fds(self.socket, 1, 1)
+            if not first:
+                return None
+            size = int.from_bytes(first + self._read(3), "little")
+            reply = self.messages.Reply.FromString(self._read(size))
+            assert len(descriptors) == reply.HasField("segment")
+            if not descriptors:
+                return reply
+            self.segments.append(mmap.mmap(descriptors[0], reply.segment.bytes))
+            os.close(descriptors[0])
+
+    def _read(self, size):
+        content = b""
+        while len(content) < size:
+            piece = self.socket.recv(size - len(content))
+            assert piece
+            content += piece
+        return content
+
+    def ask(self, **request):
+        self.send(**request)
+        return self.receive()
+
+    def array(self, array):
+        memory = self.segments[array.segment]
+        return np.ndarray(array.shape, array.typestr, memory, array.offset, array.strides)
+
+    def batches(self, count, generation=1):
+        batches = []
+        while len(batches) < count:
+            reply = self.receive()
+            assert reply.group.generation == generation, reply
+            batches += reply.group.batches
+        return batches
+
+
+@pytest.fixture(scope="module")
+def messages(tmp_path_factory):
+    return import_messages(tmp_path_factory.mktemp("messages"))
+
+
+@pytest.fixture
+def connect(daemon, messages):
+    connections = []
+
+    def connect(to=daemon):
+        connections.append(Connection(to, messages))
+        hello = connections[-1].ask(hello={"oldest_version": 1, "newest_version": 99}).hello
+        assert (hello.oldest_version, hello.newest_version) == (1, 1)
+        return connections[-1]
+
+    yield connect
+    for connection in connections:
+        connection.socket.close()
+
+
+@pytest.fixture
+def token(connect, publish):
+    return connect().ask(open={"name": publish({"x": DATA}, device="cpu")._name}).dataset.token
+
+
+@pytest.fixture
+def feed(connect, token):
+    feed = connect()
+    started = feed.ask(feed={"token": token, "device": "cpu", "batch_size": 30}).started
+    assert (started.fields, started.length) == (["x"], 4)
+    return feed
+
+
+def test_batches_run_on_into_the_next_epoch(feed):
+    feed.send(demand={"generation": 1, "batches": 2})
+    feed.send(demand={"generation": 1, "batches": 5})
+    batches = feed.batches(5)
+    assert [batch.position.epoch for batch in batches] == [0, 0, 0, 0, 1]
+    indices = np.frombuffer(b"".join(batch.indices for batch in batches), "<i8")
+    assert indices.tolist() == [*range(100), *range(30)]
+    assert_same(np.concatenate([feed.array(batch.arrays[0]) for batch in batches]), DATA[indices])
+
+
+def test_a_new_generation_seeks_and_counts_from_zero(feed):
+    feed.send(demand={"generation": 1, "batches": 3})
+    slots = [batch.arrays[0].slot for batch in feed.batches(3)]
+    start = {"epoch": 7, "samples": 60}
+    feed.send(demand={"generation": 2, "start": start, "batches": 1, "slots": slots})
+    (batch,) = feed.batches(1, generation=2)
+    assert (batch.next.epoch, batch.next.samples) == (7, 90)
+    assert_same(feed.array(batch.arrays[0]), DATA[60:90])
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [{"demand": {"generation": 0}}, {"demand": {"generation": 1, "slots": [5]}}, {"status": {}}],
+)
+def test_a_broken_rule_closes_the_connection(feed, messages, wrong):
+    assert feed.ask(**wrong).error.code == messages.Error.INVALID
+    assert feed.receive() is None
+
+
+def test_a_refused_request_leaves_the_connection_free(connect, token, messages):
+    connection = connect()
+    assert connection.ask(open={"paths": ["/no/such"]}).error.code == messages.Error.NOT_FOUND
+    assert connection.ask(attach={"token": token}).dataset.length == len(DATA)
+
+
+def test_a_stall_ends_when_a_slot_goes_back(start_daemon, connect):
+    own = start_daemon("--host-memory", "32M")
+    gpufeed.publish("wide", {"x": noise((4, 1 << 20))}, device="cpu")
+    token = connect(own).ask(open={"name": "wide"}).dataset.token
+    feed = connect(own)
+    feed.ask(feed={"token": token, "device": "cpu", "batch_size": 1})
+    feed.send(demand={"generation": 1, "batches": 1000})
+    held = []
+    while (reply := feed.receive()).HasField("group"):
+        held += reply.group.batches
+    assert reply.stalled.demands == 1
+
+    slot = held[0].arrays[0].slot
+    feed.send(demand={"generation": 1, "slots": [slot]})
+    (batch,) = feed.batches(1)
+    assert (batch.position, batch.arrays[0].slot) == (held[-1].next, slot)
+    assert feed.receive().stalled.demands == 2
+
+
+def test_publishing_in_pieces_and_viewing(connect):
+    data = {"wide": noise((80, 1 << 17), "int64"), "label": np.arange(80)}
+    fields = [{"name": name, "dtype": "int64", "shape": data[name].shape[1:]} for name in data]
+    publisher = connect()
+    upload = publisher.ask(publish={"length": 80, "fields": fields, "device": "cpu"}).upload
+    replies = []
+    for array, rows in zip(data.values(), upload.piece_rows, strict=True):
+        for first in range(0, 80, rows):
+            piece = array[first : first + rows].tobytes()
+            publisher.segments[0][: len(piece)] = piece
+            replies.append(publisher.ask(write={}))
+    assert len(replies) > len(data)
+    assert all(reply.HasField("done") for reply in replies[:-1])
+
+    for name, expected in data.items():
+        view = connect()
+        request = {"token": replies[-1].dataset.token, "field": name, "device": "cpu"}
+        array = view.ask(view=request).array
+        view.segments = [b"".join(view.segments)]
+        assert_same(view.array(array), expected)
