@@ -68,9 +68,10 @@ def test_keras_learns_fashion_mnist_and_no_batch_passes_through_numpy(device):
     training = fashion_loader("train", device)
     test = feed(fashion_loader("t10k", device, shuffle=False), "image", "label")
     with tripwire(training.peek()["image"].shape[1:]) as trips:
-        model.fit(feed(training, "image", "label"), steps_per_epoch=80, validation_data=test)
+        data = feed(training, "image", "label")
+        history = model.fit(data, steps_per_epoch=80, validation_data=test).history
         predictions = model.predict(test)
     assert trips == []
-    assert model.history.history["val_accuracy"][0] > 0.75
+    assert history["val_accuracy"][0] > 0.75
     labels = fashion_loader("t10k", device).dataset["label"].numpy()
     assert (predictions.argmax(axis=1) == labels).mean() > 0.75

@@ -36,13 +36,15 @@ def place(loader):
 def test_fits_see_the_next_epochs_and_callbacks_see_the_loader_move(dataset, loader, order):
     model = recording_model()
     places = []
-    callback = keras.callbacks.LambdaCallback(
-        on_train_batch_end=lambda *_: places.append(place(loader))
-    )
+
+    class Watcher(keras.callbacks.Callback):
+        def on_train_batch_end(self, batch, logs=None):
+            places.append(place(loader))
+
     validation = dataset.loader(8, shuffle=False, device=loader.device)
     data = feed(loader, "row", "y")
     history = model.fit(
-        data, epochs=2, validation_data=feed(validation, "row", "y"), callbacks=[callback]
+        data, epochs=2, validation_data=feed(validation, "row", "y"), callbacks=[Watcher()]
     ).history
     assert recorded(model) == order[:80]
     assert places == [divmod(8 * step, 40) for step in range(1, 11)]

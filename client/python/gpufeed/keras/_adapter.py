@@ -63,9 +63,13 @@ class Adapter(DataAdapter):
 
     def on_epoch_end(self) -> None:
         frame = calling_frame()
-        before = self._open_passes.pop(frame.f_locals["self"], None)
+        owner = frame.f_locals["self"]
+        before = self._open_passes.pop(owner, None)
         if before and frame.f_code.co_name == "reset":
             vars(self._loader._cursor).update(vars(before))
+        elif frame.f_code.co_name == "catch_stop_iteration":
+            # A restored epoch is short. If it ends within an execution, Keras on PyTorch goes on.
+            owner._epoch_iterator = iter(())
 
     def _iterate(self, call: Call) -> Iterator[Any]:
         while True:
