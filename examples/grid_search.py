@@ -17,8 +17,10 @@ import contextlib
 import json
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +33,6 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import gpufeed
 from gpufeed.sklearn import KerasClassifier, ToDevice
-
-GRID = {"pca__n_components": [32, 128], "network__model__width": [64, 256]}
 
 
 def flatten(images: Any) -> Any:
@@ -73,14 +73,22 @@ def pipeline(epochs: int) -> Pipeline:
 @contextlib.contextmanager
 def watching_memory() -> Iterator[None]:
     """Prints the most that the fullest card held, for all of its processes together."""
-    query = ["--query-gpu=memory.used", "--format=csv,noheader,nounits", "--loop-ms=100"]
-    with subprocess.Popen(["nvidia-smi", *query], stdout=subprocess.PIPE, text=True) as watcher:
+    query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
+    done = threading.Event()
+
+    def watch() -> int:
+        peak = 0
+        while not done.wait(0.1):
+            peak = max(peak, *map(int, subprocess.check_output(query).split()))
+        return peak
+
+    with ThreadPoolExecutor(1) as pool:
+        watcher = pool.submit(watch)
         try:
             yield
         finally:
-            watcher.terminate()
-        used = [int(line) for line in watcher.communicate()[0].splitlines() if line.isdigit()]
-    print(f"peak GPU memory: {max(used)} MiB" if used else "nvidia-smi did not report memory")
+            done.set()
+    print(f"peak GPU memory: {watcher.result()} MiB")
 
 
 def describe_cache(path: Path) -> str:
@@ -95,6 +103,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
     parser.add_argument("--jobs", type=int, default=4)
+    parser.add_argument("--components", type=int, nargs="+", default=[32, 128])
+    parser.add_argument("--widths", type=int, nargs="+", default=[64, 256])
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--folds", type=int, default=3)
     parser.add_argument("--samples", type=int, help="use only the first so many")
@@ -108,7 +118,7 @@ def main() -> None:
 
     search = GridSearchCV(
         pipeline(arguments.epochs),
-        GRID,
+        {"pca__n_components": arguments.components, "network__model__width": arguments.widths},
         cv=arguments.folds,
         n_jobs=arguments.jobs,
         refit=False,

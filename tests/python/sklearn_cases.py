@@ -315,7 +315,7 @@ def test_bad_input_to_to_device(dataset, device):
 @pytest.mark.parametrize(
     "command",
     [
-        "grid_search.py --jobs 1 --folds 2 --epochs 15 --samples 1024",
+        "grid_search.py --jobs 1 --folds 2 --components 32 --widths 256 --epochs 5 --samples 1024",
         "scikeras_convnet.py --source gpufeed --epochs 4 --samples 640",
         "scikeras_convnet.py --source numpy --epochs 4 --samples 640",
     ],

@@ -17,6 +17,8 @@ def test_cases(tmp_path):
         "TF_FORCE_GPU_ALLOW_GROWTH": "true",
         **os.environ,
         "SCIPY_ARRAY_API": "1",
+        # Fits are compared across devices, and a GPU would otherwise multiply in TF32.
+        "JAX_DEFAULT_MATMUL_PRECISION": "highest",
     }
     if environment["KERAS_BACKEND"] != "tensorflow":
         # SciKeras imports TensorFlow if it can, which costs each worker many seconds.
