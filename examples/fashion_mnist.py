@@ -36,23 +36,23 @@ def train(name: str, folder: Path, epochs: int) -> str:
     import keras
 
     seed, batch_size = TRAINERS[name]["seed"], TRAINERS[name]["batch_size"]
+    training, test = open_split(folder, "train"), open_split(folder, "t10k")
+    loader = training.loader(batch_size, seed=seed, transforms=TRANSFORMS)
+
     keras.utils.set_random_seed(seed)
     model = keras.Sequential(
         [
             keras.Input((28, 28)),
-            keras.layers.Reshape((28, 28, 1)),
-            keras.layers.Conv2D(16, 5, strides=2, activation="relu"),
-            keras.layers.Conv2D(32, 3, strides=2, activation="relu"),
             keras.layers.Flatten(),
+            keras.layers.Dense(256, activation="relu"),
             keras.layers.Dense(128, activation="relu"),
             keras.layers.Dense(10),
         ]
     )
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-    model.compile(keras.optimizers.Adam(3e-3), loss, metrics=["accuracy"])
+    schedule = keras.optimizers.schedules.CosineDecay(3e-3, epochs * len(loader))
+    model.compile(keras.optimizers.Adam(schedule), loss, metrics=["accuracy"])
 
-    training, test = open_split(folder, "train"), open_split(folder, "t10k")
-    loader = training.loader(batch_size, seed=seed, transforms=TRANSFORMS)
     times = [time.perf_counter()]
 
     def report(epoch: int, logs: dict[str, float]) -> None:

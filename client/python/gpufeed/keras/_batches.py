@@ -131,7 +131,7 @@ class Batches:
 
         if isinstance(class_weight, str) and class_weight == "balanced" and isinstance(y, str):
             class_weight = _balanced(loader, y)
-        self._class_table = None if class_weight is None else _class_table(class_weight)
+        self._class_table: Any = None if class_weight is None else _class_table(class_weight)
 
     def _adopt(self, mapped: Any) -> Mapping[str, Any]:
         """The result of `loader.map`'s functions, in the back end's tensors."""
