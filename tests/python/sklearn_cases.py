@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 import sklearn
 import torch
+from joblib.externals.loky import get_reusable_executor
 from keras.src.trainers.data_adapters.array_data_adapter import ArrayDataAdapter
 from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_classifier, is_regressor
 from sklearn.decomposition import PCA
@@ -137,6 +138,8 @@ def test_tripwire_trips(dataset):
 
 def test_search_matches_numpy_from_one_cached_copy(start_daemon, device, tmp_path):
     daemon = start_daemon()
+    # Workers that an earlier search left have the environment of its daemon.
+    get_reusable_executor().shutdown()
     path = tmp_path / "x.npy"
     np.save(path, X)
     features = gpufeed.open({"x": path}, device=device)["x"]

@@ -1,4 +1,4 @@
-"""Every kernel, run by a daemon under each of NVIDIA's compute-sanitizer tools."""
+"""Every kernel, run by a daemon under NVIDIA's compute-sanitizer tools."""
 
 import shutil
 
@@ -30,7 +30,8 @@ def write_images(folder):
             image.save(folder / f"{number}-{sampling}.jpg", subsampling=sampling, quality=90)
 
 
-@pytest.mark.parametrize("tool", ["memcheck", "racecheck", "initcheck", "synccheck"])
+# Not initcheck: under it, a plain memset of any allocation that has been exported fails.
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck"])
 def test_compute_sanitizer_finds_nothing(start_daemon, tmp_path, tool):
     cupy = pytest.importorskip("cupy")
     if not shutil.which("compute-sanitizer"):

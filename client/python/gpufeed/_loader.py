@@ -77,6 +77,9 @@ class Loader:
     def device(self) -> str:
         return self._options.device
 
+    batch_sampler = None
+    """Lightning reads it from whatever has a `sampler`."""
+
     @property
     def sampler(self) -> Loader:
         """Itself, for Lightning and for scripts that call `loader.sampler.set_epoch`."""

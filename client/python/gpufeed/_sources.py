@@ -36,7 +36,7 @@ def open(source: Any, *, fields: Fields = None, device: str | None = None) -> Da
             current CUDA context, else the first GPU, else the CPU.
     """
     device = None if device is None else str(device)
-    daemon = connect()
+    daemon = connect(_socket_of(source))
     if isinstance(source, Mapping):
         dataset = _join(daemon, _select(source, fields), device)
     else:
@@ -158,6 +158,14 @@ class _Member(NamedTuple):
     field: str
     is_sorted: bool
     """Whether gpufeed chose the samples' order, as it does for a folder or a pattern."""
+
+
+def _socket_of(source: Any) -> str:
+    """A dict that holds open datasets belongs to their daemon, whichever is the default now."""
+    for value in source.values() if isinstance(source, Mapping) else ():
+        if isinstance(value, Dataset | Field):
+            return (value.dataset if isinstance(value, Field) else value)._socket
+    return ""
 
 
 def _select(source: Mapping[str, Any], fields: Fields) -> Mapping[str, Any]:

@@ -5,6 +5,7 @@ are built for different releases of CUDA cannot share a process.
 """
 
 import importlib.machinery
+import importlib.metadata
 import importlib.util
 import os
 import subprocess
@@ -16,6 +17,10 @@ import pytest
 FRAMEWORKS = {"tensorflow", "jax", "torch"}
 
 
+def _tensorflow_has_cuda():
+    return any(importlib.metadata.distributions(name="nvidia-cublas-cu12"))
+
+
 def run_cases(pattern, framework, device, needs=()):
     # Not at the top, since this file is also run as a program, from another folder.
     from support import gpu_is_simulated
@@ -25,6 +30,9 @@ def run_cases(pattern, framework, device, needs=()):
     for package in (framework, *needs):
         if not importlib.util.find_spec(package):
             pytest.skip(f"{package} is not installed")
+
+    if device == "cuda" and framework == "tensorflow" and not _tensorflow_has_cuda():
+        pytest.skip("tensorflow[and-cuda] is not installed")
 
     environment = os.environ | {
         "KERAS_BACKEND": framework,
