@@ -137,8 +137,8 @@ void connection_close(struct connection *connection)
 {
     if (connection && !--connection->references) {
         lock_connections();
-        DL_DELETE(connections,
-                  connection); // NOLINT(clang-analyzer-core.NullDereference): it is listed
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is listed
+        DL_DELETE(connections, connection);
         channel_close(&connection->channel);
         unlock_connections();
         free(connection);
