@@ -103,6 +103,7 @@ struct cuda_copy_2d {
     X(context_pop, cuCtxPopCurrent_v2, cuda_context *context) \
     X(context_device, cuCtxGetDevice, int *device) \
     X(context_wait, cuCtxSynchronize, void) \
+    X(memory_info, cuMemGetInfo_v2, size_t *free_bytes, size_t *total_bytes) \
     X(granularity, cuMemGetAllocationGranularity, size_t *bytes, \
       const struct cuda_allocation_properties *properties, int kind) \
     X(address_reserve, cuMemAddressReserve, void **address, size_t bytes, size_t alignment, \

@@ -16,6 +16,8 @@ static enum error_code code_for(int number)
     case EPERM:
         return ERROR_PERMISSION;
     case ENOMEM:
+    case EMFILE:
+    case ENFILE:
         return ERROR_MEMORY;
     default:
         return ERROR_SYSTEM;

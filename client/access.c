@@ -65,6 +65,22 @@ gf_status gf_dataset_read(const gf_dataset *dataset, const char *field, const ui
     return status;
 }
 
+gf_status gf_dataset_load(const gf_dataset *dataset, const uint64_t *rows, size_t count,
+                          const char *device_name, char **json)
+{
+    struct error *error = last_error();
+    int device = GF_HOST;
+    char id[CUDA_UUID_SIZE];
+    Gpufeed__Load request = GPUFEED__LOAD__INIT;
+    request.token = dataset->info.token;
+    request.device = id;
+    request.n_rows = count;
+    request.rows = (uint64_t *)rows;
+    return status_of(
+        device_find(device_name, &device, error) && device_identify(device, id, error) &&
+        endpoint_ask_json(dataset_endpoint(dataset), &REQUEST(LOAD, load, &request), json, error));
+}
+
 struct part_list {
     struct part *parts;
     size_t count;
@@ -127,10 +143,13 @@ gf_status gf_dataset_view(const gf_dataset *dataset, const char *field, const ch
     request.device = id;
 
     struct connection *connection = connection_open(dataset_endpoint(dataset), error);
-    gf_array *array =
-        connection && connection_send(connection, &REQUEST(VIEW, view, &request), error)
-            ? receive_view(connection, device, error)
-            : NULL;
+    gf_array *array = NULL;
+    while (connection && connection_send(connection, &REQUEST(VIEW, view, &request), error)) {
+        array = receive_view(connection, device, error);
+        if (array || !endpoint_outwait(&connection->endpoint, error)) {
+            break;
+        }
+    }
     if (!array) {
         connection_close(connection);
         return status_of(false);

@@ -63,7 +63,9 @@ struct batch *batch_create(const Gpufeed__Batch *message, struct batch_source *s
 {
     const Gpufeed__Started *started = source->started->started;
     size_t arrays_bytes = started->n_fields * sizeof(gf_array *);
-    struct batch *batch = allocate(1, sizeof *batch + arrays_bytes + message->indices.len, error);
+    size_t reason_bytes = strlen(message->skip_reason) + 1;
+    struct batch *batch =
+        allocate(1, sizeof *batch + arrays_bytes + message->indices.len + reason_bytes, error);
     if (!batch) {
         return NULL;
     }
@@ -71,6 +73,8 @@ struct batch *batch_create(const Gpufeed__Batch *message, struct batch_source *s
     if (message->indices.len) {
         memcpy(indices, message->indices.data, message->indices.len);
     }
+    char *reason =
+        memcpy((char *)indices + message->indices.len, message->skip_reason, reason_bytes);
     batch->public = (gf_batch){
         .position = position_of(message->position),
         .rows = message->indices.len / sizeof *indices,
@@ -78,6 +82,8 @@ struct batch *batch_create(const Gpufeed__Batch *message, struct batch_source *s
         .field_count = started->n_fields,
         .names = (const char *const *)started->fields,
         .arrays = batch->arrays,
+        .skipped = message->skipped,
+        .skip_reason = message->skipped ? reason : NULL,
     };
     batch->next = position_of(message->next);
     batch->source = source;

@@ -16,7 +16,7 @@ struct batch {
     struct error *error; /* if there is one, it has no arrays */
     struct batch_source *source;
     struct batch *following; /* in the loader's queue */
-    gf_array *arrays[];      /* then the indices */
+    gf_array *arrays[];      /* then the indices and the reason for a skip */
 };
 
 /* Takes the reply, also on failure. */

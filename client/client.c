@@ -36,7 +36,11 @@ static bool start_and_connect(gf_client *client, const struct endpoint *endpoint
 
 static bool find_daemon(gf_client *client, const gf_client_options *options, struct error *error)
 {
-    struct endpoint endpoint = {.interrupted = options->interrupted, .context = options->context};
+    struct endpoint endpoint = {
+        .interrupted = options->interrupted,
+        .progress = options->progress,
+        .context = options->context,
+    };
     const char *named = options->socket ? options->socket : address_override();
     if (!address_from_path(&endpoint.address, named ? named : SYSTEM_SOCKET, error)) {
         return false;
@@ -91,16 +95,21 @@ bool gf_client_started_daemon(const gf_client *client)
 
 gf_status gf_client_status(const gf_client *client, char **json)
 {
-    struct error *error = last_error();
     Gpufeed__Empty empty = GPUFEED__EMPTY__INIT;
-    Gpufeed__Reply *reply = endpoint_ask(client_endpoint(client), &REQUEST(STATUS, status, &empty),
-                                         GPUFEED__REPLY__KIND_STATUS, error);
-    char *copy = reply ? duplicate(reply->status, error) : NULL;
-    reply_free(reply);
-    if (copy) {
-        *json = copy;
-    }
-    return status_of(copy);
+    return status_of(endpoint_ask_json(client_endpoint(client), &REQUEST(STATUS, status, &empty),
+                                       json, last_error()));
+}
+
+gf_status gf_client_drop(const gf_client *client, const char *name, char **json)
+{
+    char *path = realpath(wire_text(name), NULL);
+    Gpufeed__Drop request = GPUFEED__DROP__INIT;
+    request.name = wire_text(name);
+    request.path = wire_text(path);
+    bool dropped = endpoint_ask_json(client_endpoint(client), &REQUEST(DROP, drop, &request), json,
+                                     last_error());
+    free(path);
+    return status_of(dropped);
 }
 
 gf_status gf_client_stop_daemon(const gf_client *client)

@@ -67,6 +67,11 @@ bool endpoint_pause(const struct endpoint *endpoint, struct error *error)
     return check_interrupt(endpoint, error);
 }
 
+bool endpoint_outwait(const struct endpoint *endpoint, struct error *error)
+{
+    return error->code == ERROR_BUSY && endpoint_pause(endpoint, error);
+}
+
 static bool connect_socket(struct connection *connection, struct error *error)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -105,6 +110,7 @@ static bool greet(struct connection *connection, struct error *error)
     hello.oldest_version = PROTOCOL_OLDEST;
     hello.newest_version = PROTOCOL_NEWEST;
     hello.release = GPUFEED_VERSION;
+    hello.wants_progress = connection->endpoint.progress != NULL;
     Gpufeed__Reply *reply = connection_ask(connection, &REQUEST(HELLO, hello, &hello),
                                            GPUFEED__REPLY__KIND_HELLO, error);
     reply_free(reply);
@@ -141,6 +147,7 @@ void connection_close(struct connection *connection)
         DL_DELETE(connections, connection);
         channel_close(&connection->channel);
         unlock_connections();
+        reply_free(connection->progress);
         free(connection);
     }
 }
@@ -166,12 +173,50 @@ bool connection_send(struct connection *connection, const Gpufeed__Request *requ
            error->code == ERROR_CONNECTION;
 }
 
+static void show_progress(struct connection *connection)
+{
+    const struct endpoint *endpoint = &connection->endpoint;
+    if (connection->progress && endpoint->progress) {
+        progress_report(connection->progress->progress, endpoint->progress, endpoint->context);
+        connection->shows_progress = true;
+    }
+    reply_free(connection->progress);
+    connection->progress = NULL;
+}
+
+static void end_progress(struct connection *connection)
+{
+    reply_free(connection->progress);
+    connection->progress = NULL;
+    if (connection->shows_progress) {
+        connection->shows_progress = false;
+        connection->endpoint.progress(connection->endpoint.context, NULL);
+    }
+}
+
+/* Keeps only the latest word of progress: a trainer that was busy has not been waiting. */
+static enum flow receive_past_progress(struct connection *connection, Gpufeed__Reply **reply,
+                                       struct error *error)
+{
+    for (;;) {
+        ProtobufCMessage *message = NULL;
+        enum flow flow =
+            channel_receive(&connection->channel, &gpufeed__reply__descriptor, &message, error);
+        *reply = (Gpufeed__Reply *)message;
+        if (!*reply || (*reply)->kind_case != GPUFEED__REPLY__KIND_PROGRESS) {
+            return flow;
+        }
+        reply_free(connection->progress);
+        connection->progress = *reply;
+    }
+}
+
 bool connection_poll(struct connection *connection, Gpufeed__Reply **reply, struct error *error)
 {
-    ProtobufCMessage *message = NULL;
-    enum flow flow =
-        channel_receive(&connection->channel, &gpufeed__reply__descriptor, &message, error);
-    *reply = (Gpufeed__Reply *)message;
+    enum flow flow = receive_past_progress(connection, reply, error);
+    if (flow != FLOW_BLOCKED) {
+        end_progress(connection);
+    }
     if (flow == FLOW_FAILED) {
         return explain_failure(connection, error);
     }
@@ -186,6 +231,7 @@ bool connection_poll(struct connection *connection, Gpufeed__Reply **reply, stru
 
 bool connection_wait(struct connection *connection, uint64_t nanoseconds, struct error *error)
 {
+    show_progress(connection);
     bool is_sending = channel_flush(&connection->channel, error) == FLOW_BLOCKED;
     struct pollfd wanted = {connection->channel.socket, POLLIN | (is_sending ? POLLOUT : 0), 0};
     bool signalled = ppoll(&wanted, 1, &(struct timespec){0, (long)nanoseconds}, NULL) < 0;
@@ -195,7 +241,11 @@ bool connection_wait(struct connection *connection, uint64_t nanoseconds, struct
         return true;
     }
     connection->asked_at = now;
-    return check_interrupt(&connection->endpoint, error);
+    if (!check_interrupt(&connection->endpoint, error)) {
+        end_progress(connection);
+        return false;
+    }
+    return true;
 }
 
 Gpufeed__Reply *connection_receive(struct connection *connection, struct error *error)
@@ -223,13 +273,38 @@ Gpufeed__Reply *connection_ask(struct connection *connection, const Gpufeed__Req
     return reply;
 }
 
+Gpufeed__Reply *connection_insist(struct connection *connection, const Gpufeed__Request *request,
+                                  Gpufeed__Reply__KindCase kind, struct error *error)
+{
+    Gpufeed__Reply *reply = NULL;
+    do {
+        reply = connection_ask(connection, request, kind, error);
+    } while (!reply && endpoint_outwait(&connection->endpoint, error));
+    return reply;
+}
+
 Gpufeed__Reply *endpoint_ask(const struct endpoint *endpoint, const Gpufeed__Request *request,
                              Gpufeed__Reply__KindCase kind, struct error *error)
 {
     struct connection *connection = connection_open(endpoint, error);
-    Gpufeed__Reply *reply = connection ? connection_ask(connection, request, kind, error) : NULL;
+    Gpufeed__Reply *reply = connection ? connection_insist(connection, request, kind, error) : NULL;
     connection_close(connection);
     return reply;
+}
+
+bool endpoint_ask_json(const struct endpoint *endpoint, const Gpufeed__Request *request,
+                       char **json, struct error *error)
+{
+    bool is_status = request->kind_case == GPUFEED__REQUEST__KIND_STATUS;
+    Gpufeed__Reply *reply =
+        endpoint_ask(endpoint, request,
+                     is_status ? GPUFEED__REPLY__KIND_STATUS : GPUFEED__REPLY__KIND_REPORT, error);
+    char *copy = reply ? duplicate(is_status ? reply->status : reply->report, error) : NULL;
+    reply_free(reply);
+    if (copy) {
+        *json = copy;
+    }
+    return copy != NULL;
 }
 
 bool reply_reject(Gpufeed__Reply *reply, struct error *error)

@@ -1,6 +1,7 @@
 /* A connection to the daemon. Each dataset, view and loader has its own, which is its lease. */
 #pragma once
 
+#include "client/progress.h"
 #include "proto/address.h"
 #include "proto/channel.h"
 #include "proto/messages.h"
@@ -9,6 +10,7 @@
 struct endpoint {
     struct sockaddr_un address;
     bool (*interrupted)(void *context);
+    progress_callback *progress;
     void *context;
 };
 
@@ -19,8 +21,10 @@ struct connection {
     _Atomic size_t references;
     struct channel channel;
     struct endpoint endpoint;
-    uint64_t asked_at; /* whether it is interrupted */
-    bool is_inherited; /* by a forked child, in which it is closed */
+    uint64_t asked_at;        /* whether it is interrupted */
+    bool is_inherited;        /* by a forked child, in which it is closed */
+    Gpufeed__Reply *progress; /* that has come, to be shown if there is a wait */
+    bool shows_progress;
     struct connection *prev;
     struct connection *next;
 };
@@ -52,13 +56,25 @@ MUST_CHECK Gpufeed__Reply *connection_ask(struct connection *connection,
                                           const Gpufeed__Request *request,
                                           Gpufeed__Reply__KindCase kind, struct error *error);
 
+/* For a request that may be repeated: asks again for as long as the daemon is busy. */
+MUST_CHECK Gpufeed__Reply *connection_insist(struct connection *connection,
+                                             const Gpufeed__Request *request,
+                                             Gpufeed__Reply__KindCase kind, struct error *error);
+
 /* The same, on a connection that is made for the one question. */
 MUST_CHECK Gpufeed__Reply *endpoint_ask(const struct endpoint *endpoint,
                                         const Gpufeed__Request *request,
                                         Gpufeed__Reply__KindCase kind, struct error *error);
 
+/* The same, for an answer that is JSON. Free it. */
+MUST_CHECK bool endpoint_ask_json(const struct endpoint *endpoint, const Gpufeed__Request *request,
+                                  char **json, struct error *error);
+
 /* Sleeps a little before something is tried again. */
 MUST_CHECK bool endpoint_pause(const struct endpoint *endpoint, struct error *error);
+
+/* After a failure: pauses and returns true if the daemon was only busy. */
+MUST_CHECK bool endpoint_outwait(const struct endpoint *endpoint, struct error *error);
 
 /* Frees a reply that should not have come, and fails. */
 bool reply_reject(Gpufeed__Reply *reply, struct error *error);

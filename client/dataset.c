@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "client/client.h"
+#include "client/gpu.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -47,10 +48,10 @@ static bool lease(const gf_client *client, const Gpufeed__Request *request, gf_d
                   struct error *error)
 {
     struct connection *connection = connection_open(client_endpoint(client), error);
-    return connection &&
-           dataset_from_reply(
-               connection, connection_ask(connection, request, GPUFEED__REPLY__KIND_DATASET, error),
-               result, error);
+    return connection && dataset_from_reply(connection,
+                                            connection_insist(connection, request,
+                                                              GPUFEED__REPLY__KIND_DATASET, error),
+                                            result, error);
 }
 
 /* A list of pointers to initialised selections, all in one allocation. */
@@ -109,6 +110,15 @@ static bool describe_source(Gpufeed__Open *request, const char *source,
     return add_paths(request, &source, 1, error);
 }
 
+static void free_source(Gpufeed__Open *request)
+{
+    while (request->n_paths) {
+        free(request->paths[--request->n_paths]);
+    }
+    free((void *)request->paths);
+    free((void *)request->fields);
+}
+
 gf_status gf_dataset_open(const gf_client *client, const char *source, const gf_open_options *given,
                           gf_dataset **dataset)
 {
@@ -118,12 +128,29 @@ gf_status gf_dataset_open(const gf_client *client, const char *source, const gf_
     bool opened = options_read(&options, sizeof options, given, error) &&
                   describe_source(&request, source, &options, error) &&
                   lease(client, &REQUEST(OPEN, open, &request), dataset, error);
-    while (request.n_paths) {
-        free(request.paths[--request.n_paths]);
-    }
-    free((void *)request.paths);
-    free((void *)request.fields);
+    free_source(&request);
     return status_of(opened);
+}
+
+gf_status gf_client_inspect(const gf_client *client, const char *source,
+                            const gf_open_options *given, const char *device_name, char **json)
+{
+    struct error *error = last_error();
+    gf_open_options options;
+    int device = GF_HOST;
+    char id[CUDA_UUID_SIZE];
+    Gpufeed__Open described = GPUFEED__OPEN__INIT;
+    Gpufeed__Inspect request = GPUFEED__INSPECT__INIT;
+    request.source = &described;
+    request.device = id;
+    bool inspected = options_read(&options, sizeof options, given, error) &&
+                     device_find(device_name, &device, error) &&
+                     device_identify(device, id, error) &&
+                     describe_source(&described, source, &options, error) &&
+                     endpoint_ask_json(client_endpoint(client),
+                                       &REQUEST(INSPECT, inspect, &request), json, error);
+    free_source(&described);
+    return status_of(inspected);
 }
 
 gf_status gf_dataset_attach(const gf_client *client, uint64_t token, gf_dataset **dataset)

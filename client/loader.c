@@ -14,7 +14,6 @@
 
 /* An event has no descriptor to sleep on, so a fence is looked at this often. */
 #define FENCE_POLL_NANOSECONDS UINT64_C(100000)
-#define BUSY_NANOSECONDS UINT64_C(10000000000)
 
 struct gf_loader {
     struct connection *connection;
@@ -171,27 +170,16 @@ static bool replenish(gf_loader *loader, struct error *error)
 
 /* ---- Taking batches ---- */
 
-/* Has the daemon try again shortly, for as long as other loaders may yet free the memory. */
-static bool outwait(gf_loader *loader, uint64_t *deadline, struct error *error)
-{
-    uint64_t now = monotonic_nanoseconds();
-    *deadline = *deadline ? *deadline : now + BUSY_NANOSECONDS;
-    if (now > *deadline) {
-        loader->stall.code = ERROR_MEMORY;
-        return true;
-    }
-    loader->must_demand = true;
-    return endpoint_pause(&loader->connection->endpoint, error);
-}
-
 static bool await_batch(gf_loader *loader, struct error *error)
 {
-    uint64_t deadline = 0;
     for (;;) {
         receive(loader);
-        if (!loader->ready && loader->stall.code == ERROR_BUSY &&
-            !outwait(loader, &deadline, error)) {
-            return false;
+        if (!loader->ready && loader->stall.code == ERROR_BUSY) {
+            /* The daemon is making room, and tries again at the next demand. */
+            loader->must_demand = true;
+            if (!endpoint_pause(&loader->connection->endpoint, error)) {
+                return false;
+            }
         }
         if (!loader->lost.code && !replenish(loader, error)) {
             return false;
@@ -250,6 +238,7 @@ gf_status gf_loader_next(gf_loader *loader, gf_batch **result)
         return status_of(false);
     }
     loader->stats.batches++;
+    loader->stats.skipped += batch->public.skipped;
     *result = &batch->public;
     return GF_OK;
 }
@@ -300,8 +289,8 @@ static bool start(gf_loader *loader, const struct endpoint *endpoint, Gpufeed__F
         return false;
     }
     request->device = device;
-    Gpufeed__Reply *reply = connection_ask(loader->connection, &REQUEST(FEED, feed, request),
-                                           GPUFEED__REPLY__KIND_STARTED, error);
+    Gpufeed__Reply *reply = connection_insist(loader->connection, &REQUEST(FEED, feed, request),
+                                              GPUFEED__REPLY__KIND_STARTED, error);
     request->device = NULL;
     loader->source = reply ? batch_source_create(reply, error) : NULL;
     if (!loader->source) {

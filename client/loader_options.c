@@ -59,7 +59,7 @@ static bool describe_transforms(const gf_transform *transforms, size_t count,
 }
 
 static Gpufeed__Feed describe_feed(const gf_dataset *dataset, const gf_loader_options *options,
-                                   const struct transform_messages *messages)
+                                   const struct transform_messages *messages, Gpufeed__Range *range)
 {
     Gpufeed__Feed request = GPUFEED__FEED__INIT;
     request.token = dataset->info.token;
@@ -76,8 +76,19 @@ static Gpufeed__Feed describe_feed(const gf_dataset *dataset, const gf_loader_op
     request.transforms = messages->transform_list;
     request.prefetch = options->prefetch;
     request.classic = options->classic_ipc;
-    request.n_rows = options->row_count;
-    request.rows = (uint64_t *)options->rows;
+    request.n_weights = options->weight_count;
+    request.weights = (double *)options->weights;
+    request.num_samples = options->num_samples;
+    request.skip_bad = options->skip_bad;
+    if (options->rows) {
+        request.n_rows = options->row_count;
+        request.rows = (uint64_t *)options->rows;
+    } else if (options->row_count) {
+        range->first = options->first_row;
+        range->count = options->row_count;
+        range->step = options->row_step ? options->row_step : 1;
+        request.range = range;
+    }
     return request;
 }
 
@@ -95,7 +106,8 @@ gf_status gf_loader_create(const gf_dataset *dataset, const gf_loader_options *g
         device_find(options.device, &device, error) &&
         describe_transforms(options.transforms, options.transform_count, &messages, error)) {
         const struct fencing fencing = {options.stream, options.join, options.join_context};
-        Gpufeed__Feed request = describe_feed(dataset, &options, &messages);
+        Gpufeed__Range range = GPUFEED__RANGE__INIT;
+        Gpufeed__Feed request = describe_feed(dataset, &options, &messages, &range);
         loader = loader_start(dataset_endpoint(dataset), &request, device, fencing, error);
     }
     free(messages.transforms);

@@ -11,6 +11,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#define METER_NANOSECONDS UINT64_C(500000000)
+
 struct publication {
     const gf_column *columns;
     Gpufeed__Publish request;
@@ -98,10 +100,38 @@ static struct mapping *open_window(struct publication *publication, struct conne
     return window;
 }
 
+/* The daemon is never long over one piece, so here it is the client that knows the progress. */
+struct meter {
+    const struct endpoint *endpoint;
+    const Gpufeed__Publish *request;
+    uint64_t rows; /* over all fields */
+    uint64_t shown_at;
+    bool is_shown;
+};
+
+static void meter_advance(struct meter *meter, uint64_t rows)
+{
+    meter->rows += rows;
+    uint64_t now = monotonic_nanoseconds();
+    if (!meter->endpoint->progress || now - meter->shown_at < METER_NANOSECONDS) {
+        return;
+    }
+    Gpufeed__Progress message = GPUFEED__PROGRESS__INIT;
+    message.activity = "publishing";
+    message.subject = meter->request->name;
+    message.unit = "samples";
+    message.done = meter->rows / meter->request->n_fields;
+    message.total = meter->request->length;
+    progress_report(&message, meter->endpoint->progress, meter->endpoint->context);
+    meter->shown_at = now;
+    meter->is_shown = true;
+}
+
 /* Returns the reply to the last piece, which describes the dataset. */
 static Gpufeed__Reply *write_pieces(const struct publication *publication,
                                     struct connection *connection, const struct mapping *window,
-                                    const Gpufeed__Upload *upload, struct error *error)
+                                    const Gpufeed__Upload *upload, struct meter *meter,
+                                    struct error *error)
 {
     Gpufeed__Write write = GPUFEED__WRITE__INIT;
     uint64_t length = publication->request.length;
@@ -125,6 +155,7 @@ static Gpufeed__Reply *write_pieces(const struct publication *publication,
             if (!reply) {
                 return NULL;
             }
+            meter_advance(meter, rows);
         }
     }
     return reply;
@@ -148,8 +179,13 @@ static bool attempt(struct publication *publication, const struct endpoint *endp
     struct mapping *window = connection ? open_window(publication, connection, error) : NULL;
     Gpufeed__Reply *upload =
         window ? connection_ask(connection, NULL, GPUFEED__REPLY__KIND_UPLOAD, error) : NULL;
+    struct meter meter = {endpoint, &publication->request, .shown_at = monotonic_nanoseconds()};
     Gpufeed__Reply *description =
-        upload ? write_pieces(publication, connection, window, upload->upload, error) : NULL;
+        upload ? write_pieces(publication, connection, window, upload->upload, &meter, error)
+               : NULL;
+    if (meter.is_shown) {
+        endpoint->progress(endpoint->context, NULL);
+    }
     reply_free(upload);
     mapping_release(window);
     return dataset_from_reply(connection, description, dataset, error);
@@ -162,7 +198,7 @@ static bool publish(struct publication *publication, const struct endpoint *endp
     while (!attempt(publication, endpoint, dataset, error)) {
         if (error->code == ERROR_EXISTS && replace && !publication->request.replace) {
             publication->request.replace = true;
-        } else if (error->code != ERROR_BUSY || !endpoint_pause(endpoint, error)) {
+        } else if (!endpoint_outwait(endpoint, error)) {
             return false;
         }
     }

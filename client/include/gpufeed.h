@@ -80,6 +80,15 @@ const char *gf_error_message(void);
 
 /* ---- Clients ---- */
 
+typedef struct gf_progress {
+    const char *activity; /* such as "unpacking" */
+    const char *subject;  /* a path or a name */
+    const char *unit;     /* "bytes", "files" or "samples" */
+    uint64_t done;
+    uint64_t total;   /* 0 if it is not known */
+    const char *line; /* all that with a bar, printable and under 80 columns */
+} gf_progress;
+
 typedef struct gf_client_options {
     size_t size;
 
@@ -98,6 +107,12 @@ typedef struct gf_client_options {
      */
     bool (*interrupted)(void *context);
     void *context;
+
+    /*
+     * Called in the same way, with the same context, once a wait has been long; and then with NULL
+     * when it is over.
+     */
+    void (*progress)(void *context, const gf_progress *progress);
 } gf_client_options;
 
 /* `options` may be NULL. End the client with gf_client_close. */
@@ -109,6 +124,12 @@ bool gf_client_started_daemon(const gf_client *client);
 
 /* The text of `gpufeed status --json`. Release it with free(). */
 GF_MUST_CHECK gf_status gf_client_status(const gf_client *client, char **json);
+
+/*
+ * Forgets a published name, or a path that is cached, and frees its memory. Whoever has it open
+ * keeps it. The answer is JSON with `name` and `in_use`; release it with free().
+ */
+GF_MUST_CHECK gf_status gf_client_drop(const gf_client *client, const char *name, char **json);
 
 /* Stops the daemon, and returns once another may take its socket. */
 GF_MUST_CHECK gf_status gf_client_stop_daemon(const gf_client *client);
@@ -189,10 +210,12 @@ typedef struct gf_position {
 typedef struct gf_batch {
     gf_position position;
     size_t rows;
-    const int64_t *indices; /* each row's sample in the dataset, or -1 for padding */
+    const int64_t *indices; /* each row's sample in the dataset, or -1 for padding and stand-ins */
     size_t field_count;
     const char *const *names;
     gf_array *const *arrays; /* writable; retain one to keep it beyond the batch */
+    size_t skipped;          /* bad samples, for which it has stand-ins */
+    const char *skip_reason; /* the error of the first, or NULL */
 } gf_batch;
 
 void gf_batch_release(gf_batch *batch);
@@ -237,6 +260,11 @@ typedef struct gf_open_options {
  */
 GF_MUST_CHECK gf_status gf_dataset_open(const gf_client *client, const char *source,
                                         const gf_open_options *options, gf_dataset **dataset);
+
+/* The text of `gpufeed inspect --json`, for a source as above. Release it with free(). */
+GF_MUST_CHECK gf_status gf_client_inspect(const gf_client *client, const char *source,
+                                          const gf_open_options *options, const char *device,
+                                          char **json);
 
 /* The same dataset as one that this user has open now, in any process. */
 GF_MUST_CHECK gf_status gf_dataset_attach(const gf_client *client, uint64_t token,
@@ -291,6 +319,14 @@ GF_MUST_CHECK gf_status gf_dataset_names(const gf_dataset *dataset, uint64_t fir
 /* Decodes the given samples into one batch on the host. A NULL `field` means all fields. */
 GF_MUST_CHECK gf_status gf_dataset_read(const gf_dataset *dataset, const char *field,
                                         const uint64_t *rows, size_t count, gf_batch **batch);
+
+/*
+ * Fills the caches for a device with the given samples, or with all if `count` is 0, as far as they
+ * fit. Bad samples are no failure: the text, that of `gpufeed load --json`, lists them. Release it
+ * with free().
+ */
+GF_MUST_CHECK gf_status gf_dataset_load(const gf_dataset *dataset, const uint64_t *rows,
+                                        size_t count, const char *device, char **json);
 
 /* Brings a whole field into a device's cache and maps it, read-only. Release the array. */
 GF_MUST_CHECK gf_status gf_dataset_view(const gf_dataset *dataset, const char *field,
@@ -348,8 +384,16 @@ typedef struct gf_loader_options {
     /* Slots are shared by cuIpcMemHandle. Such batches do not outlive the daemon. */
     bool classic_ipc;
 
-    const uint64_t *rows; /* the samples that make an epoch; by default, all */
+    /* The samples to serve; by default, all. Without `rows`, they are a range. */
+    const uint64_t *rows;
     size_t row_count;
+    uint64_t first_row;
+    int64_t row_step; /* 0 means 1 */
+
+    const double *weights; /* one for each sample served, which are then drawn with replacement */
+    size_t weight_count;
+    uint64_t num_samples; /* in an epoch, over all ranks; by default as many as are served */
+    bool skip_bad;        /* a sample that cannot be read gets a stand-in */
 } gf_loader_options;
 
 /* Nothing is made until the first gf_loader_next. Batches stay valid after gf_loader_close. */
@@ -365,8 +409,8 @@ const char *gf_loader_field(const gf_loader *loader, size_t index);
 
 /*
  * Waits for the batch at the loader's position and moves past it; one epoch follows another. End
- * the batch with gf_batch_release. If a sample cannot be read, its batch fails and is passed over.
- * A want of memory or an interrupt does not move the position.
+ * the batch with gf_batch_release. Without `skip_bad`, a batch with a bad sample fails and is
+ * passed over. A want of memory or an interrupt does not move the position.
  */
 GF_MUST_CHECK gf_status gf_loader_next(gf_loader *loader, gf_batch **batch);
 
@@ -380,6 +424,7 @@ typedef struct gf_loader_stats {
     uint64_t slot_bytes;  /* mapped for this loader */
     uint64_t group_size;  /* batches that the daemon makes at once */
     uint64_t window_size; /* batches that it makes ahead */
+    uint64_t skipped;     /* bad samples in the batches handed over */
 } gf_loader_stats;
 
 const gf_loader_stats *gf_loader_statistics(const gf_loader *loader);

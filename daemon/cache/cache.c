@@ -6,6 +6,39 @@
 #include <string.h>
 #include <utlist.h>
 
+/* Even the smallest holds a descriptor, and eviction looks through them all. */
+enum {
+    FORGOTTEN_DATASETS_MAX = 256
+};
+
+void cache_watch(struct cache *cache, struct watcher *watcher)
+{
+    LL_PREPEND(cache->watchers, watcher);
+}
+
+void cache_wake(struct cache *cache)
+{
+    struct watcher *watchers = cache->watchers;
+    cache->watchers = NULL;
+
+    struct watcher *watcher = NULL;
+    struct watcher *following = NULL;
+    LL_FOREACH_SAFE(watchers, watcher, following) {
+        watcher->wake(watcher);
+    }
+}
+
+void dataset_add_user(struct dataset *dataset)
+{
+    dataset->users++;
+}
+
+void dataset_remove_user(struct dataset *dataset)
+{
+    dataset->users--;
+    dataset->used_at = ++dataset->cache->clock;
+}
+
 struct dataset *dataset_retain(struct dataset *dataset)
 {
     dataset->references++;
@@ -19,12 +52,18 @@ static void empty_dataset(struct task *task, unsigned thread)
 
 static void free_dataset(struct task *task)
 {
-    free(CONTAINER_OF(task, struct dataset, disposal));
+    struct dataset *dataset = CONTAINER_OF(task, struct dataset, disposal);
+    struct cache *cache = dataset->cache;
+    free(dataset);
+    cache->releases--;
+    cache_wake(cache);
 }
 
 void cache_discard(struct cache *cache, struct dataset *dataset)
 {
     if (dataset) {
+        dataset->cache = cache;
+        cache->releases++;
         dataset->disposal = (struct task){.run = empty_dataset, .done = free_dataset};
         pool_submit(cache->errands, &dataset->disposal);
     }
@@ -38,11 +77,32 @@ void dataset_release(struct dataset *dataset)
     }
 }
 
-static void retire(struct dataset *dataset)
+void dataset_retire(struct dataset *dataset)
 {
     if (dataset->is_current) {
         dataset->is_current = false;
         dataset_release(dataset);
+    }
+}
+
+bool dataset_is_forgotten(const struct dataset *dataset)
+{
+    return dataset->is_current && !dataset->is_published && dataset->references == 1;
+}
+
+static void limit_forgotten(struct cache *cache)
+{
+    size_t count = 0;
+    struct dataset *oldest = NULL;
+    struct dataset *dataset = NULL;
+    DL_FOREACH(cache->datasets, dataset) {
+        if (dataset_is_forgotten(dataset)) {
+            count++;
+            oldest = oldest && oldest->used_at < dataset->used_at ? oldest : dataset;
+        }
+    }
+    if (count > FORGOTTEN_DATASETS_MAX) {
+        dataset_retire(oldest);
     }
 }
 
@@ -51,7 +111,7 @@ void cache_clear(struct cache *cache)
     struct dataset *dataset = NULL;
     struct dataset *following = NULL;
     DL_FOREACH_SAFE(cache->datasets, dataset, following) {
-        retire(dataset);
+        dataset_retire(dataset);
     }
 }
 
@@ -78,12 +138,14 @@ struct dataset *cache_adopt(struct cache *cache, struct dataset *dataset)
         DL_APPEND(cache->datasets, dataset);
     }
     dataset_retain(dataset);
+    dataset->used_at = ++cache->clock;
+    limit_forgotten(cache);
 
     if (*dataset->name && !dataset->is_current) {
         struct dataset *following = NULL;
         DL_FOREACH_SAFE(cache->datasets, other, following) {
             if (share_a_name(other, dataset)) {
-                retire(other);
+                dataset_retire(other);
             }
         }
         dataset->is_current = true;

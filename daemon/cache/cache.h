@@ -3,12 +3,23 @@
 
 #include "daemon/cache/dataset.h"
 
+/* Called once, when something has next entered or left a cache, or has failed to. */
+struct watcher {
+    void (*wake)(struct watcher *watcher);
+    struct watcher *next;
+};
+
 struct cache {
     const struct devices *devices;
     struct pool *errands; /* for what blocks without computing: allocating and freeing */
+    struct spool_folder folder;
     struct dataset *datasets;
     struct table *tables;
     struct upload *uploads;
+
+    uint64_t clock;  /* counts events, to tell which came first */
+    size_t releases; /* errands that are giving the memory of a dataset or of a loader back */
+    struct watcher *watchers;
 };
 
 /* Lets go of every dataset. Each goes when its last user has. */
@@ -27,5 +38,18 @@ void cache_discard(struct cache *cache, struct dataset *dataset);
 /* Not a new reference. NULL if nothing is published under the name. */
 struct dataset *cache_find_published(const struct cache *cache, const char *name);
 
+void cache_watch(struct cache *cache, struct watcher *watcher);
+void cache_wake(struct cache *cache);
+
 struct dataset *dataset_retain(struct dataset *dataset);
 void dataset_release(struct dataset *dataset);
+
+/* Takes the cache's own reference away, so that the dataset goes with its last client. */
+void dataset_retire(struct dataset *dataset);
+
+/* Whether nothing but the cache refers to it. */
+bool dataset_is_forgotten(const struct dataset *dataset);
+
+/* A dataset that is merely open is idle. One that a loader, a view or a load reads is in use. */
+void dataset_add_user(struct dataset *dataset);
+void dataset_remove_user(struct dataset *dataset);

@@ -9,6 +9,8 @@
 #define CHUNK_BYTES (256 * KIB)
 /* Past this many, chunks grow, so that the tables do not. */
 #define CHUNK_COUNT_MAX (UINT64_C(1) << 20)
+/* What an index adds to a typical photograph. */
+#define JPEG_INDEX_PERCENT 7
 
 void column_initialize(struct column *column, struct dataset *dataset, const struct field *field,
                        const struct devices *devices)
@@ -19,11 +21,13 @@ void column_initialize(struct column *column, struct dataset *dataset, const str
     column->row_bytes = column->is_dense ? row_bytes : 0;
     if (!column->is_dense) {
         column->chunk_rows = 1;
-    } else if (field->layout == LAYOUT_WHOLE || !column->row_bytes) {
+    } else if (!column->row_bytes) {
         column->chunk_rows = MAX(field->rows, 1);
     } else {
+        /* A small member of a large record takes the whole record to read. */
+        uint64_t read_bytes = MAX(field->encoding.record_bytes, column->row_bytes);
         column->chunk_rows =
-            MAX(divide_up(CHUNK_BYTES, column->row_bytes), divide_up(field->rows, CHUNK_COUNT_MAX));
+            MAX(divide_up(CHUNK_BYTES, read_bytes), divide_up(field->rows, CHUNK_COUNT_MAX));
     }
     column->chunk_count = divide_up(field->rows, column->chunk_rows);
 }
@@ -34,6 +38,8 @@ void column_finalize(struct column *column)
         region_destroy(column->replicas[index].region);
         free(column->replicas[index].places);
     }
+    spool_destroy(column->spool);
+    free(column->unpacking.failure);
     free(column->replicas);
     free(column->chunks);
 }
@@ -41,6 +47,18 @@ void column_finalize(struct column *column)
 uint64_t column_stored_row_bytes(const struct column *column)
 {
     return column->is_dense ? column->row_bytes : column->dataset->file_bytes / column->field->rows;
+}
+
+uint64_t column_cached_bytes(const struct column *column)
+{
+    uint64_t bytes = column->field->rows * column_stored_row_bytes(column);
+    return column->is_dense ? bytes : bytes + bytes * JPEG_INDEX_PERCENT / 100;
+}
+
+static void settle_purpose(const struct column *column, const struct device *device)
+{
+    struct region *region = column->replicas[device->index].region;
+    region->purpose = column_is_kept(column, device) ? FOR_KEEPS : FOR_CACHE;
 }
 
 static bool prepare_replica(struct column *column, struct device *device, struct error *error)
@@ -53,7 +71,9 @@ static bool prepare_replica(struct column *column, struct device *device, struct
         replica->region = region_create(device, capacity, expected, error);
     }
     if (replica->region && !replica->places) {
-        replica->places = allocate(column->chunk_count, sizeof *replica->places, error);
+        settle_purpose(column, device);
+        replica->places =
+            dataset_allocate(column->dataset, column->chunk_count, sizeof *replica->places, error);
     }
     return replica->places != NULL;
 }
@@ -61,7 +81,14 @@ static bool prepare_replica(struct column *column, struct device *device, struct
 bool column_prepare(struct column *column, struct device *device, struct error *error)
 {
     if (!column->chunks) {
-        column->chunks = allocate(column->chunk_count, sizeof *column->chunks, error);
+        column->chunks =
+            dataset_allocate(column->dataset, column->chunk_count, sizeof *column->chunks, error);
+    }
+    if (column->field->layout == LAYOUT_WHOLE && !column->unpacking.failure) {
+        column->unpacking.failure = allocate(1, sizeof(struct error), error);
+        if (!column->unpacking.failure) {
+            return false;
+        }
     }
     if (column->chunks && !column->replicas) {
         column->replicas = allocate(column->devices->count, sizeof *column->replicas, error);
@@ -90,18 +117,20 @@ static uint64_t dense_offset(const struct column *column, uint64_t chunk)
     return chunk * column->chunk_rows * column->row_bytes;
 }
 
+uint64_t column_chunk_bytes(const struct column *column, uint64_t chunk)
+{
+    if (column->is_dense) {
+        return column_rows_in(column, chunk) * column->row_bytes;
+    }
+    uint64_t bytes = column->chunks[chunk].bytes;
+    return bytes ? bytes : catalog_locate(column->dataset->catalog, column->field, chunk, 1).bytes;
+}
+
 bool column_has_room(const struct column *column, const struct device *device, uint64_t chunk)
 {
     const struct region *region = column->replicas[device->index].region;
-    if (column->is_dense) {
-        return region_has_room(region, dense_offset(column, chunk),
-                               column_rows_in(column, chunk) * column->row_bytes);
-    }
-    uint64_t bytes = column->chunks[chunk].bytes;
-    if (!bytes) {
-        bytes = catalog_locate(column->dataset->catalog, column->field, chunk, 1).bytes;
-    }
-    return region_has_room(region, region->appended, bytes);
+    uint64_t offset = column->is_dense ? dense_offset(column, chunk) : region->appended;
+    return region_has_room(region, offset, column_chunk_bytes(column, chunk));
 }
 
 bool column_store(const struct column *column, const struct arrival *arrival, struct device *target,
@@ -122,12 +151,47 @@ bool column_store(const struct column *column, const struct arrival *arrival, st
     return true;
 }
 
-void column_record(struct column *column, uint64_t chunk, struct placement placement,
+bool column_record(struct column *column, uint64_t chunk, struct placement placement,
                    uint64_t bytes, struct picture picture)
 {
-    column->replicas[placement.device->index].places[chunk] = placement.offset + 1;
+    struct replica *replica = &column->replicas[placement.device->index];
+    if (placement.offset + bytes > replica->region->limit) {
+        return false;
+    }
+    replica->places[chunk] = placement.offset + 1;
     column->chunks[chunk].bytes = bytes;
     column->chunks[chunk].picture = picture;
+    return true;
+}
+
+void column_limit(struct column *column, const struct device *device, uint64_t limit)
+{
+    struct replica *replica = &column->replicas[device->index];
+    replica->region->limit = limit;
+    for (uint64_t chunk = 0; chunk < column->chunk_count; chunk++) {
+        uint64_t place = replica->places[chunk];
+        if (place && place - 1 + column->chunks[chunk].bytes > limit) {
+            replica->places[chunk] = 0;
+        }
+    }
+}
+
+bool column_is_kept(const struct column *column, const struct device *device)
+{
+    return column->field->layout == LAYOUT_NONE ||
+           (column->replicas && column->replicas[device->index].views);
+}
+
+void column_add_view(struct column *column, const struct device *device)
+{
+    column->replicas[device->index].views++;
+    settle_purpose(column, device);
+}
+
+void column_remove_view(struct column *column, const struct device *device)
+{
+    column->replicas[device->index].views--;
+    settle_purpose(column, device);
 }
 
 uint64_t column_bytes_on(const struct column *column, const struct device *device)

@@ -1,6 +1,7 @@
 /*
  * A column is the cache of one field. Its unit is the chunk: a run of rows for an array, one file
- * for an image. A chunk is stored at most once on each device, and never moves or changes there.
+ * for an image. A chunk is stored at most once on each device, and never moves or changes there;
+ * eviction.h says how it leaves.
  *
  * The loop owns a column. Only column_store, which touches nothing but regions, runs elsewhere.
  */
@@ -9,6 +10,7 @@
 #include "daemon/device/devices.h"
 #include "daemon/device/region.h"
 #include "daemon/formats/catalog.h"
+#include "daemon/io/spool.h"
 
 struct chunk {
     uint64_t bytes; /* in its cached form; 0 until it is first stored */
@@ -20,6 +22,26 @@ struct chunk {
 struct replica {
     struct region *region;
     uint64_t *places; /* for each chunk, one more than its offset; 0 if it is not here */
+    size_t views;     /* clients that have it mapped, or are about to */
+    bool is_leaving;  /* in part or whole: the region's limit is lowered */
+};
+
+/* Eviction's account of a column. */
+struct retreat {
+    size_t visits;
+    size_t old_visits; /* begun before `begun_at`, so they may have addresses that are leaving */
+    uint64_t begun_at;
+    bool is_under_way;
+    struct spool *spool; /* that is leaving too */
+    struct task task;
+};
+
+/* The state of a field that is LAYOUT_WHOLE; see feed/unpack.h. */
+struct unpacking {
+    struct unpack *job;
+    bool overflows;        /* the caches turned out not to have room for it */
+    struct error *failure; /* of the last job */
+    uint64_t failed_at;    /* by the cache's clock */
 };
 
 struct column {
@@ -35,6 +57,9 @@ struct column {
     struct chunk *chunks;
     struct replica *replicas; /* by the device's index */
     const struct devices *devices;
+    struct spool *spool; /* all its rows, decoded, if they were unpacked and did not fit */
+    struct unpacking unpacking;
+    struct retreat retreat;
 };
 
 struct placement {
@@ -55,6 +80,12 @@ uint64_t column_rows_in(const struct column *column, uint64_t chunk);
 
 /* About how much is read from storage for one row. */
 uint64_t column_stored_row_bytes(const struct column *column);
+
+/* What a chunk takes in a cache. For a picture that has never been there, the size of its file. */
+uint64_t column_chunk_bytes(const struct column *column, uint64_t chunk);
+
+/* About how much it takes when all of it is cached. */
+uint64_t column_cached_bytes(const struct column *column);
 
 /* The chunk's address on a device, or NULL. */
 static inline const uint8_t *column_find(const struct column *column, const struct device *device,
@@ -89,8 +120,18 @@ MUST_CHECK bool column_store(const struct column *column, const struct arrival *
                              struct device *target, struct placement *placement,
                              struct error *error);
 
-void column_record(struct column *column, uint64_t chunk, struct placement placement,
+/* False if eviction has taken the place in the meantime. */
+bool column_record(struct column *column, uint64_t chunk, struct placement placement,
                    uint64_t bytes, struct picture picture);
+
+/* Forgets the chunks that reach past `limit` on a device, and stores no more there. */
+void column_limit(struct column *column, const struct device *device, uint64_t limit);
+
+/* Whether its memory on the device must stay: it is published, or a client has it mapped. */
+bool column_is_kept(const struct column *column, const struct device *device);
+
+void column_add_view(struct column *column, const struct device *device);
+void column_remove_view(struct column *column, const struct device *device);
 
 /* The cache memory that the column holds on a device. */
 uint64_t column_bytes_on(const struct column *column, const struct device *device);

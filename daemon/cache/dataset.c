@@ -3,6 +3,7 @@
 #include "base/memory.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static char *name_for(const struct catalog *catalog, const char *published_name,
                       struct error *error)
@@ -17,6 +18,20 @@ static char *name_for(const struct catalog *catalog, const char *published_name,
                        catalog->names + catalog->files[0].name);
 }
 
+static bool charge(struct dataset *dataset, uint64_t bytes, struct error *error)
+{
+    if (!ledger_charge(dataset->ledger, bytes, FOR_WORK, error)) {
+        return fail_within(error, "%s: the list of its samples", dataset->name);
+    }
+    dataset->table_bytes += bytes;
+    return true;
+}
+
+void *dataset_allocate(struct dataset *dataset, size_t count, size_t size, struct error *error)
+{
+    return charge(dataset, count * size, error) ? allocate(count, size, error) : NULL;
+}
+
 struct dataset *dataset_create(struct catalog *catalog, const char *published_name,
                                const struct devices *devices, struct error *error)
 {
@@ -26,9 +41,10 @@ struct dataset *dataset_create(struct catalog *catalog, const char *published_na
         return NULL;
     }
     dataset->catalog = catalog;
+    dataset->ledger = &devices->host->ledger;
     dataset->columns = allocate(catalog->field_count, sizeof *dataset->columns, error);
     dataset->name = name_for(catalog, published_name, error);
-    if (!dataset->columns || !dataset->name) {
+    if (!dataset->columns || !dataset->name || !charge(dataset, catalog_bytes(catalog), error)) {
         dataset_empty(dataset);
         free(dataset);
         return NULL;
@@ -54,6 +70,41 @@ void dataset_empty(struct dataset *dataset)
     catalog_destroy(dataset->catalog);
     free(dataset->columns);
     free(dataset->name);
+    ledger_refund(dataset->ledger, dataset->table_bytes, FOR_WORK);
+}
+
+struct column *dataset_column(const struct dataset *dataset, const char *field, struct error *error)
+{
+    const struct catalog *catalog = dataset->catalog;
+    for (size_t index = 0; index < catalog->field_count; index++) {
+        if (!strcmp(catalog->fields[index].name, field)) {
+            return &dataset->columns[index];
+        }
+    }
+    error_set(error, ERROR_INVALID, "%s: there is no field '%s'; it has", dataset->name, field);
+    for (size_t index = 0; index < catalog->field_count; index++) {
+        error_append(error, "%s '%s'", index ? "," : "", catalog->fields[index].name);
+    }
+    return NULL;
+}
+
+uint64_t dataset_bytes_on(const struct dataset *dataset, const struct device *device)
+{
+    uint64_t bytes = 0;
+    for (size_t field = 0; field < dataset->catalog->field_count; field++) {
+        bytes += column_bytes_on(&dataset->columns[field], device);
+    }
+    return bytes;
+}
+
+uint64_t dataset_spooled_bytes(const struct dataset *dataset)
+{
+    uint64_t bytes = 0;
+    for (size_t field = 0; field < dataset->catalog->field_count; field++) {
+        const struct spool *spool = dataset->columns[field].spool;
+        bytes += spool ? spool->bytes : 0;
+    }
+    return bytes;
 }
 
 void dataset_blame(const struct column *column, uint64_t row, struct error *error)

@@ -14,10 +14,14 @@ struct dataset {
     uint64_t version;   /* of the files that it is in */
     uint64_t file_bytes;
     uint64_t bytes_read;
+    uint64_t table_bytes; /* of the catalog and the columns' tables, in the host's ledger */
+    struct ledger *ledger;
 
     /* The cache holds a reference for as long as opening the source would find this dataset. */
     bool is_current;
     size_t references;
+    _Atomic size_t users; /* work off the loop may look whether anybody still wants it */
+    uint64_t used_at;     /* by the cache's clock */
     struct task disposal;
     struct dataset *prev;
     struct dataset *next;
@@ -32,6 +36,19 @@ MUST_CHECK struct dataset *dataset_create(struct catalog *catalog, const char *p
 
 /* Frees all but the struct itself, whose task the pool still needs. Blocks; see cache_discard. */
 void dataset_empty(struct dataset *dataset);
+
+/* Zeroed room for a table, which counts against the host's budget until the dataset goes. */
+MUST_CHECK void *dataset_allocate(struct dataset *dataset, size_t count, size_t size,
+                                  struct error *error);
+
+MUST_CHECK struct column *dataset_column(const struct dataset *dataset, const char *field,
+                                         struct error *error);
+
+/* Its cache memory on a device. */
+uint64_t dataset_bytes_on(const struct dataset *dataset, const struct device *device);
+
+/* What it has in the cache folder. */
+uint64_t dataset_spooled_bytes(const struct dataset *dataset);
 
 /* Puts the file or field that a row of a column comes from before the error's message. */
 void dataset_blame(const struct column *column, uint64_t row, struct error *error);

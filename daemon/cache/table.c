@@ -113,17 +113,8 @@ bool table_add(struct table *table, const char *name, struct column *column, str
 bool table_add_stored(struct table *table, const char *name, struct dataset *dataset,
                       const char *stored, struct error *error)
 {
-    const struct catalog *catalog = dataset->catalog;
-    for (size_t index = 0; index < catalog->field_count; index++) {
-        if (!strcmp(catalog->fields[index].name, stored)) {
-            return table_add(table, name, &dataset->columns[index], error);
-        }
-    }
-    error_set(error, ERROR_INVALID, "%s: there is no field '%s'; it has", dataset->name, stored);
-    for (size_t index = 0; index < catalog->field_count; index++) {
-        error_append(error, "%s '%s'", index ? "," : "", catalog->fields[index].name);
-    }
-    return false;
+    struct column *column = dataset_column(dataset, stored, error);
+    return column && table_add(table, name, column, error);
 }
 
 bool table_add_all(struct table *table, struct dataset *dataset, struct error *error)

@@ -1,6 +1,7 @@
 #include "daemon/cache/upload.h"
 
 #include "base/memory.h"
+#include "daemon/cache/eviction.h"
 #include "kernels/mix.h"
 
 #include <stdlib.h>
@@ -95,6 +96,8 @@ static bool store_piece(struct upload *upload, struct column *column, uint64_t r
             return false;
         }
         if (!placement.device) {
+            /* Segments have rounded the room down. */
+            ledger_note_refusal(&host->ledger, arrival.bytes);
             return fail(error, ERROR_MEMORY,
                         "the cache ran out of room at field '%s'; published data must fit, so "
                         "start the daemon with a larger %s",
@@ -166,6 +169,8 @@ static void begin_step(struct upload *upload, void (*run)(struct task *task, uns
 
 void upload_take_piece(struct upload *upload)
 {
+    ledger_prolong(&upload->device->ledger);
+    ledger_prolong(&upload->device->host->ledger);
     begin_step(upload, take_piece);
 }
 
@@ -257,28 +262,47 @@ static bool check_turn(const struct cache *cache, const char *name, struct error
     return true;
 }
 
+/* Idle datasets leave its device for it. Those in use give way only if it would not fit at all. */
+static bool make_room(struct upload *upload, uint64_t bytes, struct error *error)
+{
+    struct cache *cache = upload->cache;
+    struct device *device = upload->device;
+    struct device *host = device->host;
+    uint64_t on_gpu = device == host ? 0 : ledger_room(&device->ledger, FOR_KEEPS);
+    uint64_t on_host = ledger_room(&host->ledger, FOR_KEEPS);
+    uint64_t host_lack = ledger_lack(&host->ledger, bytes - MIN(bytes, on_gpu), FOR_KEEPS);
+    uint64_t gpu_lack = ledger_lack(&device->ledger, bytes - MIN(bytes, on_host), FOR_KEEPS);
+
+    bool may_fit = bytes <= host->ledger.budget + (device == host ? 0 : device->ledger.budget);
+    bool is_coming = may_fit && device != host && bytes > on_gpu && evict_idle(cache, device);
+    if (may_fit && host_lack && !is_coming) {
+        is_coming = evict_bytes(cache, host, host_lack) ||
+                    (device != host && evict_bytes(cache, device, gpu_lack));
+    }
+    if (is_coming) {
+        return fail(error, ERROR_BUSY, "the cache is making room");
+    }
+    return !host_lack ||
+           fail(error, ERROR_MEMORY,
+                "the data takes %s and the cache has room for %s; published data must fit, so "
+                "save it as a file and open that, or start the daemon with a larger %s",
+                size_text(bytes).text, size_text(on_gpu + on_host).text, device->ledger.option);
+}
+
 static bool prepare_storing(struct upload *upload, struct error *error)
 {
     struct device *device = upload->device;
     uint64_t bytes = 0;
     for (size_t field = 0; field < upload_field_count(upload); field++) {
-        const struct column *column = &upload->dataset->columns[field];
-        bytes = MIN(bytes + column->field->rows * column->row_bytes, SIZE_LIMIT);
-    }
-    uint64_t room = ledger_room(&device->ledger, FOR_CACHE);
-    room += device_is_host(device) ? 0 : ledger_room(&device->host->ledger, FOR_CACHE);
-    if (bytes > room) {
-        return fail(error, ERROR_MEMORY,
-                    "the data takes %s and the cache has room for %s; published data must fit, so "
-                    "save it as a file and open that, or start the daemon with a larger %s",
-                    size_text(bytes).text, size_text(room).text, device->ledger.option);
+        uint64_t field_bytes = column_cached_bytes(&upload->dataset->columns[field]);
+        bytes = MIN(bytes + round_up(field_bytes, device->host->granularity), SIZE_LIMIT);
     }
     for (size_t field = 0; field < upload_field_count(upload); field++) {
         if (!column_prepare(&upload->dataset->columns[field], device, error)) {
             return false;
         }
     }
-    return true;
+    return make_room(upload, bytes, error);
 }
 
 static bool admit(struct upload *upload, const Gpufeed__Publish *request, struct error *error)

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 
-#include <gpufeed.h>
+#include <stddef.h>
 
 enum {
     FLAGS_MAX = 8
@@ -15,13 +15,23 @@ struct flag {
     const char *help;
 };
 
+struct invocation {
+    const char *socket;
+    const char *values[FLAGS_MAX]; /* NULL for each flag that was not given */
+    const char **operands;
+    size_t operand_count;
+    const char **options; /* each value of --option, which alone may be repeated */
+    size_t option_count;
+};
+
 struct command {
     const char *name;
     const char *summary;
+    const char *operands; /* as the help names them, with "..." if there may be several; or NULL */
     struct flag flags[FLAGS_MAX]; /* beside --socket and --help, which all commands have */
 
-    /* `values` has NULL for each flag that was not given. Returns the exit status. */
-    int (*run)(const char *socket, const char *const values[FLAGS_MAX]);
+    /* Returns the exit status. */
+    int (*run)(const struct invocation *invocation);
 };
 
 enum {
@@ -30,7 +40,7 @@ enum {
 
 extern const struct command command_serve;
 extern const struct command command_status;
+extern const struct command command_inspect;
+extern const struct command command_load;
+extern const struct command command_drop;
 extern const struct command command_stop;
-
-/* Connects to a daemon that is running. Otherwise it logs why not, and returns NULL. */
-gf_client *command_connect(const char *socket);

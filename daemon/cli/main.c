@@ -3,11 +3,14 @@
 #include "daemon/cli/command.h"
 
 #include <getopt.h>
+#include <gpufeed.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static const struct command *const commands[] = {&command_serve, &command_status, &command_stop};
+static const struct command *const commands[] = {
+    &command_serve, &command_status, &command_inspect, &command_load, &command_drop, &command_stop,
+};
 
 /* They follow a command's own among its options. */
 enum {
@@ -19,17 +22,6 @@ static const struct flag common_flags[] = {
     {"socket", "PATH", "the daemon's socket (default: $GPUFEED_SOCKET, else this user's)"},
     {"help", NULL, "show this help"},
 };
-
-gf_client *command_connect(const char *socket)
-{
-    const gf_client_options options = {GF_OPTIONS(gf_client_options), .socket = socket,
-                                       .never_start = true};
-    gf_client *client = NULL;
-    if (gf_client_connect(&options, &client) != GF_OK) {
-        log_error("%s", gf_error_message());
-    }
-    return client;
-}
 
 static const struct flag *flag_at(const struct command *command, int index)
 {
@@ -47,7 +39,8 @@ static void print_commands(FILE *stream)
 
 static void print_flags(const struct command *command)
 {
-    printf("usage: gpufeed %s [OPTION]...\n%s\n\n", command->name, command->summary);
+    printf("usage: gpufeed %s [OPTION]...%s%s\n%s\n\n", command->name, command->operands ? " " : "",
+           command->operands ? command->operands : "", command->summary);
     for (int index = 0; index <= FLAG_HELP; index++) {
         const struct flag *flag = flag_at(command, index);
         if (flag->name) {
@@ -59,34 +52,90 @@ static void print_flags(const struct command *command)
     }
 }
 
-static int run(const struct command *command, int count, char **arguments)
+/* What getopt_long returns for an operand, which must not be a flag's number. */
+enum {
+    OPERAND = 1,
+    FIRST_FLAG = 256,
+};
+
+static bool add_operand(const struct command *command, struct invocation *invocation,
+                        const char *word)
+{
+    if (!command->operands || (invocation->operand_count && !strstr(command->operands, "..."))) {
+        return false;
+    }
+    invocation->operands[invocation->operand_count++] = word;
+    return true;
+}
+
+static void add_flag(const struct command *command, struct invocation *invocation, int index)
+{
+    if (index == FLAG_SOCKET) {
+        invocation->socket = optarg;
+    } else if (!strcmp(command->flags[index].name, "option")) {
+        invocation->options[invocation->option_count++] = optarg;
+    } else {
+        invocation->values[index] = optarg ? optarg : "";
+    }
+}
+
+static int refuse(const struct command *command, const char *word)
+{
+    log_error("cannot use '%s'; see `gpufeed %s --help`", word, command->name);
+    return EXIT_USAGE;
+}
+
+static int parse_and_run(const struct command *command, struct invocation *invocation, int count,
+                         char **arguments)
 {
     struct option options[FLAG_HELP + 2] = {{0}};
     size_t option_count = 0;
     for (int index = 0; index <= FLAG_HELP; index++) {
         const struct flag *flag = flag_at(command, index);
         if (flag->name) {
-            options[option_count++] = (struct option){
-                flag->name, flag->value ? required_argument : no_argument, NULL, index};
+            options[option_count++] =
+                (struct option){flag->name, flag->value ? required_argument : no_argument, NULL,
+                                FIRST_FLAG + index};
         }
     }
 
-    const char *values[FLAG_HELP + 1] = {NULL};
     opterr = 0;
+    bool are_flags_over = false;
     for (optind = 2; optind < count;) {
         const char *word = arguments[optind];
-        int found = getopt_long(count, arguments, "+h", options, NULL);
-        if (found == -1 || found == '?') {
-            log_error("cannot use '%s'; see `gpufeed %s --help`", word, command->name);
-            return EXIT_USAGE;
+        int found = are_flags_over ? OPERAND : getopt_long(count, arguments, "-h", options, NULL);
+        optind += are_flags_over;
+        if (found == 'h' || found == FIRST_FLAG + FLAG_HELP) {
+            print_flags(command);
+            return EXIT_SUCCESS;
         }
-        values[found == 'h' ? FLAG_HELP : found] = optarg ? optarg : "";
+        if (found == -1) {
+            are_flags_over = true;
+        } else if (found >= FIRST_FLAG) {
+            add_flag(command, invocation, found - FIRST_FLAG);
+        } else if (found != OPERAND || !add_operand(command, invocation, word)) {
+            return refuse(command, word);
+        }
     }
-    if (values[FLAG_HELP]) {
-        print_flags(command);
-        return EXIT_SUCCESS;
+    if (command->operands && !invocation->operand_count) {
+        log_error("usage: gpufeed %s %s", command->name, command->operands);
+        return EXIT_USAGE;
     }
-    return command->run(values[FLAG_SOCKET], values);
+    return command->run(invocation);
+}
+
+static int run(const struct command *command, int count, char **arguments)
+{
+    struct error error;
+    const char **words = allocate(2 * (size_t)count, sizeof *words, &error);
+    if (!words) {
+        log_error("%s", error.message);
+        return EXIT_FAILURE;
+    }
+    struct invocation invocation = {.operands = words, .options = words + count};
+    int status = parse_and_run(command, &invocation, count, arguments);
+    free((void *)words);
+    return status;
 }
 
 int main(int count, char **arguments)

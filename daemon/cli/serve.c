@@ -11,6 +11,8 @@
 enum {
     DEVICE_MEMORY,
     HOST_MEMORY,
+    CACHE_DIR,
+    CACHE_SIZE,
     THREADS,
     IDLE_EXIT,
     DETACH,
@@ -43,6 +45,19 @@ static bool parse_count(const char *const values[], size_t flag, uint64_t most, 
                 command_serve.flags[flag].name, text, (unsigned long long)most);
 }
 
+/* The default folder may be unusable, as in a container, so long as nothing needs it. */
+static bool parse_folder(const char *const values[], struct spool_folder *folder,
+                         struct error *error)
+{
+    struct amount budget;
+    if (!parse_budget(values, CACHE_SIZE, &budget, error)) {
+        return false;
+    }
+    spool_folder_open(folder, values[CACHE_DIR], budget);
+    return !values[CACHE_DIR] || !folder->problem.code ||
+           fail(error, ERROR_INVALID, "%s", folder->problem.message);
+}
+
 static bool parse(const char *socket, const char *const values[], struct server_options *options,
                   struct error *error)
 {
@@ -52,6 +67,7 @@ static bool parse(const char *socket, const char *const values[], struct server_
                   parse_budget(values, HOST_MEMORY, &options->devices.host_budget, error) &&
                   parse_count(values, THREADS, THREADS_MAX, &threads, error) &&
                   parse_count(values, IDLE_EXIT, IDLE_SECONDS_MAX, &options->idle_seconds, error) &&
+                  parse_folder(values, &options->cache_folder, error) &&
                   (socket ? address_from_path(&options->address, socket, error)
                           : address_of_user(&options->address, error));
     options->devices.threads = (unsigned)threads;
@@ -74,11 +90,12 @@ static int report_failure(const struct error *error)
     return error->code == ERROR_EXISTS ? EXIT_ALREADY_SERVED : EXIT_FAILURE;
 }
 
-static int serve(const char *socket, const char *const values[FLAGS_MAX])
+static int serve(const struct invocation *invocation)
 {
+    const char *const *values = invocation->values;
     struct error error = {0};
     struct server_options options = {0};
-    if (!parse(socket, values, &options, &error)) {
+    if (!parse(invocation->socket, values, &options, &error)) {
         log_error("%s", error.message);
         return EXIT_USAGE;
     }
@@ -108,6 +125,10 @@ const struct command command_serve = {
                                "the budget on each GPU, like 512MiB, 8G or 25% (the default)"},
             [HOST_MEMORY] = {"host-memory", "SIZE",
                              "the budget in RAM (default: 25% of it, or of the cgroup's limit)"},
+            [CACHE_DIR] = {"cache-dir", "PATH",
+                           "where compressed data that does not fit is unpacked "
+                           "(default: ~/.cache/gpufeed)"},
+            [CACHE_SIZE] = {"cache-size", "SIZE", "its budget (default: 25% of its file system)"},
             [THREADS] = {"threads", "N", "worker threads (default: one for each core)"},
             [IDLE_EXIT] = {"idle-exit", "SECONDS", "leave after so long with no client"},
             [DETACH] = {"detach", NULL, "go into the background, and log beside the socket"},

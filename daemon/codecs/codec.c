@@ -14,6 +14,16 @@ void encoding_add(struct encoding *encoding, codec *step)
     encoding->chain[place] = step;
 }
 
+bool encoding_has(const struct encoding *encoding, codec *step)
+{
+    for (size_t place = 0; place < CODECS_MAX; place++) {
+        if (encoding->chain[place] == step) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool encoding_decode(const struct encoding *encoding, struct payload *payload, struct error *error)
 {
     for (size_t place = 0; place < CODECS_MAX && encoding->chain[place]; place++) {

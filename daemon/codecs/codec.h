@@ -28,15 +28,23 @@ enum {
     CODECS_MAX = 4
 };
 
+/* A stream that is compressed as a whole is inflated before the codecs see it; see inflate.h. */
+enum packing {
+    PACKING_NONE,
+    PACKING_GZIP,    /* of one member or several */
+    PACKING_DEFLATE, /* bare, as in a zip file */
+};
+
 /* How a field is stored: the codecs that undo it, in order, and what they need to know. */
 struct encoding {
     codec *chain[CODECS_MAX]; /* unused places are NULL */
     struct shape shape;       /* of one sample, decoded */
 
-    /* codec_gzip and codec_deflate keep `kept_bytes` of the stream, after `skipped_bytes`. */
+    /* The field is `kept_bytes` of the inflated stream, after `skipped_bytes`. */
+    enum packing packing;
     uint64_t skipped_bytes;
     uint64_t kept_bytes;
-    uint32_t checksum; /* for codec_deflate, the CRC-32 of the whole stream */
+    uint32_t checksum; /* for PACKING_DEFLATE, the CRC-32 of the whole stream */
 
     /* codec_member keeps one sample from each record. */
     uint64_t record_bytes;
@@ -46,6 +54,7 @@ struct encoding {
 };
 
 void encoding_add(struct encoding *encoding, codec *step);
+bool encoding_has(const struct encoding *encoding, codec *step);
 
 MUST_CHECK bool encoding_decode(const struct encoding *encoding, struct payload *payload,
                                 struct error *error);
@@ -54,8 +63,6 @@ MUST_CHECK bool encoding_decode(const struct encoding *encoding, struct payload 
 MUST_CHECK bool payload_check_size(const struct payload *payload, uint64_t bytes,
                                    struct error *error);
 
-codec codec_gzip;      /* gzip, of one member or several */
-codec codec_deflate;   /* raw deflate, as in a zip file */
 codec codec_member;    /* one member of an array of records */
 codec codec_byte_swap; /* big-endian elements */
 codec codec_transpose; /* Fortran order, over the axis of rows too */

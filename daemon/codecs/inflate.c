@@ -1,15 +1,14 @@
-/* Deflate streams, in gzip's wrapping or bare. */
-#include "daemon/codecs/codec.h"
+#include "daemon/codecs/inflate.h"
 
+#include "base/memory.h"
 #include "base/size.h"
 
 #include <inttypes.h>
-
-#define ZLIB_CONST
+#include <stdlib.h>
 #include <zlib.h>
 
 enum {
-    /* zlib counts in 32 bits, and a step this small is still in the cache when it is summed. */
+    /* A step this small is still in the processor's cache when it is summed and passed on. */
     STEP_BYTES = 256 * 1024,
     WINDOW_GZIP = MAX_WBITS + 16,
     WINDOW_BARE = -MAX_WBITS,
@@ -17,67 +16,88 @@ enum {
 
 struct inflation {
     const struct encoding *encoding;
+    const struct inflate_ends *ends;
     bool is_gzip;
     z_stream stream;
-    const uint8_t *input_end;
-    uint8_t *kept;
-    uint8_t discarded[256];
+    int result;
     uint64_t produced;
     uint32_t checksum; /* of a bare stream; zlib checks gzip's itself */
+    uint8_t input[STEP_BYTES];
+    uint8_t output[STEP_BYTES];
 };
 
-/* Inflates a little: into its place if it is kept, and aside if it comes before or after. */
-static int step(struct inflation *inflation)
+/* Leaves no input only at the end of the stream. */
+static bool refill(struct inflation *inflation, struct error *error)
 {
-    const uint64_t start = inflation->encoding->skipped_bytes;
-    const uint64_t end = start + inflation->encoding->kept_bytes;
-
-    uint8_t *target = inflation->discarded;
-    uint64_t room = sizeof inflation->discarded;
-    if (inflation->produced < start) {
-        room = MIN(room, start - inflation->produced);
-    } else if (inflation->produced < end) {
-        target = inflation->kept + (inflation->produced - start);
-        room = MIN(STEP_BYTES, end - inflation->produced);
-    }
-
     z_stream *stream = &inflation->stream;
-    stream->avail_in = (uInt)MIN(STEP_BYTES, inflation->input_end - stream->next_in);
-    stream->next_out = target;
-    stream->avail_out = (uInt)room;
-    int result = inflate(stream, Z_NO_FLUSH);
-
-    uInt produced = (uInt)room - stream->avail_out;
-    inflation->produced += produced;
-    if (!inflation->is_gzip) {
-        inflation->checksum = (uint32_t)crc32(inflation->checksum, target, produced);
+    if (stream->avail_in) {
+        return true;
     }
-    return result;
+    size_t size = sizeof inflation->input;
+    if (!inflation->ends->read(inflation->ends->context, inflation->input, &size, error)) {
+        return false;
+    }
+    stream->next_in = inflation->input;
+    stream->avail_in = (uInt)size;
+    return true;
+}
+
+/* Inflates a little, and passes on the part of it that is kept. */
+static bool step(struct inflation *inflation, struct error *error)
+{
+    z_stream *stream = &inflation->stream;
+    if (!refill(inflation, error)) {
+        return false;
+    }
+    stream->next_out = inflation->output;
+    stream->avail_out = sizeof inflation->output;
+    inflation->result = inflate(stream, Z_NO_FLUSH);
+
+    const uInt size = (uInt)sizeof inflation->output - stream->avail_out;
+    const uint64_t before = inflation->produced;
+    inflation->produced += size;
+    if (!inflation->is_gzip) {
+        inflation->checksum = (uint32_t)crc32(inflation->checksum, inflation->output, size);
+    }
+
+    const struct encoding *encoding = inflation->encoding;
+    const uint64_t start = MAX(before, encoding->skipped_bytes);
+    const uint64_t end = MIN(inflation->produced, encoding->skipped_bytes + encoding->kept_bytes);
+    return start >= end ||
+           inflation->ends->write(inflation->ends->context, inflation->output + (start - before),
+                                  end - start, error);
 }
 
 /* bgzip and `cat` write several members, and block devices pad the last with zeros. */
-static bool start_next_member(struct inflation *inflation)
+static bool seek_next_member(struct inflation *inflation, struct error *error)
 {
     z_stream *stream = &inflation->stream;
-    while (stream->next_in < inflation->input_end && !*stream->next_in) {
+    while (refill(inflation, error)) {
+        if (!stream->avail_in) {
+            return true;
+        }
+        if (*stream->next_in) {
+            inflation->result = inflateReset(stream);
+            return true;
+        }
         stream->next_in++;
+        stream->avail_in--;
     }
-    return stream->next_in < inflation->input_end && inflateReset(stream) == Z_OK;
+    return false;
 }
 
 static bool run(struct inflation *inflation, struct error *error)
 {
     const struct encoding *encoding = inflation->encoding;
     const uint64_t expected = encoding->skipped_bytes + encoding->kept_bytes;
-
-    int result = Z_OK;
-    while (result == Z_OK && inflation->produced <= expected) {
-        result = step(inflation);
-        if (result == Z_STREAM_END && inflation->is_gzip && start_next_member(inflation)) {
-            result = Z_OK;
+    while (inflation->result == Z_OK && inflation->produced <= expected) {
+        if (!step(inflation, error) || (inflation->result == Z_STREAM_END && inflation->is_gzip &&
+                                        !seek_next_member(inflation, error))) {
+            return false;
         }
     }
 
+    const int result = inflation->result;
     if (result == Z_MEM_ERROR) {
         return fail(error, ERROR_MEMORY, "out of memory");
     }
@@ -110,36 +130,20 @@ static bool run(struct inflation *inflation, struct error *error)
     return true;
 }
 
-static bool decode(const struct encoding *encoding, struct payload *payload, int window,
-                   struct error *error)
+bool inflate_stream(const struct encoding *encoding, const struct inflate_ends *ends,
+                    struct error *error)
 {
-    struct buffer kept;
-    if (!buffer_create(&kept, payload->buffer.ledger, encoding->kept_bytes, error)) {
+    struct inflation *inflation = allocate(1, sizeof *inflation, error);
+    if (!inflation) {
         return false;
     }
-    struct inflation inflation = {
-        .encoding = encoding,
-        .is_gzip = window == WINDOW_GZIP,
-        .stream.next_in = payload->buffer.data,
-        .input_end = payload->buffer.data + payload->buffer.size,
-        .kept = kept.data,
-    };
-    if (inflateInit2(&inflation.stream, window) != Z_OK) {
-        buffer_destroy(&kept);
-        return fail(error, ERROR_MEMORY, "out of memory");
-    }
-    bool is_done = run(&inflation, error);
-    inflateEnd(&inflation.stream);
-    buffer_replace(&payload->buffer, &kept);
+    inflation->encoding = encoding;
+    inflation->ends = ends;
+    inflation->is_gzip = encoding->packing == PACKING_GZIP;
+    inflation->result =
+        inflateInit2(&inflation->stream, inflation->is_gzip ? WINDOW_GZIP : WINDOW_BARE);
+    bool is_done = run(inflation, error);
+    inflateEnd(&inflation->stream);
+    free(inflation);
     return is_done;
-}
-
-bool codec_gzip(const struct encoding *encoding, struct payload *payload, struct error *error)
-{
-    return decode(encoding, payload, WINDOW_GZIP, error);
-}
-
-bool codec_deflate(const struct encoding *encoding, struct payload *payload, struct error *error)
-{
-    return decode(encoding, payload, WINDOW_BARE, error);
 }

@@ -9,6 +9,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+/* Caches leave a sixteenth of a card free, within these bounds. A new context needs the least. */
+#define SPARED_BYTES_MIN (512 * MIB)
+#define SPARED_BYTES_MAX (2 * GIB)
+
 /* One thread plans a group while the GPU runs the other's. */
 enum {
     CUDA_LANES = 2
@@ -104,6 +108,20 @@ static void cuda_destroy(struct device *device)
     }
     pthread_mutex_destroy(&gpu->mutex);
     free(gpu);
+}
+
+static bool cuda_can_spare(struct device *device, uint64_t bytes, struct error *error)
+{
+    size_t free_bytes = 0;
+    size_t total_bytes = 0;
+    if (!enter(device, error) ||
+        !cuda_check(cuda.memory_info(&free_bytes, &total_bytes), "query the GPU", error)) {
+        return false;
+    }
+    uint64_t left = clamp(total_bytes / 16, SPARED_BYTES_MIN, SPARED_BYTES_MAX);
+    return free_bytes >= bytes + left ||
+           fail(error, ERROR_MEMORY, "only %s of it is free, and %s is left to other processes",
+                size_text(free_bytes).text, size_text(left).text);
 }
 
 static uint8_t *cuda_reserve(struct device *device, uint64_t bytes, struct error *error)
@@ -228,6 +246,7 @@ static bool cuda_launch(struct device *device, const struct launch *launch, stru
 
 static const struct device_operations operations = {
     .destroy = cuda_destroy,
+    .can_spare = cuda_can_spare,
     .reserve = cuda_reserve,
     .unreserve = cuda_unreserve,
     .map = cuda_allocate,

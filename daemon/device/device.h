@@ -17,6 +17,9 @@ struct device;
 struct device_operations {
     void (*destroy)(struct device *device);
 
+    /* Fails if a cache that took this much would leave too little for other processes. */
+    bool (*can_spare)(struct device *device, uint64_t bytes, struct error *error);
+
     /* A range of addresses with no memory behind it. */
     uint8_t *(*reserve)(struct device *device, uint64_t bytes, struct error *error);
     void (*unreserve)(struct device *device, uint8_t *address, uint64_t bytes);
@@ -51,6 +54,10 @@ struct device {
     struct ledger ledger;
     uint64_t granularity; /* of reservations and mappings */
     bool has_descriptors; /* otherwise `map` gives -1, and only classic memory is shared */
+
+    /* After it refused a cache what the budget allowed, it is not asked again for a while. */
+    _Atomic uint64_t full_until;
+    _Atomic bool is_known_full;
 
     /* How much a loader should make at once here: so many samples, or bytes if that is more. */
     uint64_t group_samples;

@@ -20,6 +20,12 @@ static void host_destroy(struct device *device)
     free(device);
 }
 
+/* The kernel gives pages only as they are written, so the budget is all there is to go by. */
+static bool host_can_spare(struct device *device, uint64_t bytes, struct error *error)
+{
+    return true;
+}
+
 static uint8_t *host_reserve(struct device *device, uint64_t bytes, struct error *error)
 {
     void *address = mmap(NULL, bytes, PROT_NONE, RESERVED, -1, 0);
@@ -79,6 +85,7 @@ static bool host_wait(struct device *device, struct error *error)
 
 static const struct device_operations operations = {
     .destroy = host_destroy,
+    .can_spare = host_can_spare,
     .reserve = host_reserve,
     .unreserve = host_unreserve,
     .map = host_map,

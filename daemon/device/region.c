@@ -10,8 +10,7 @@
 
 enum {
     /* A part-filled segment wastes no more than this share of the data, or of the budget. */
-    SEGMENTS_FOR_DATA = 8,
-    SEGMENTS_FOR_BUDGET = 32,
+    SEGMENTS_AT_LEAST = 32,
     APPEND_ALIGNMENT = 16,
 };
 
@@ -22,10 +21,12 @@ struct region *region_create(struct device *device, uint64_t capacity, uint64_t 
     if (!region) {
         return NULL;
     }
-    uint64_t share = MIN(MAX(expected / SEGMENTS_FOR_DATA, 2 * MIB),
-                         device->ledger.budget / SEGMENTS_FOR_BUDGET);
+    uint64_t share =
+        MIN(MAX(expected / SEGMENTS_AT_LEAST, 2 * MIB), device->ledger.budget / SEGMENTS_AT_LEAST);
     region->device = device;
     region->capacity = round_up(capacity, device->granularity);
+    region->limit = region->capacity;
+    region->purpose = FOR_CACHE;
     region->segment_bytes = round_up(clamp(share, 1, SEGMENT_BYTES_MAX), device->granularity);
     region->segment_count = divide_up(region->capacity, region->segment_bytes);
     region->segments = allocate(region->segment_count, sizeof *region->segments, error);
@@ -73,7 +74,7 @@ static size_t first_needed(const struct region *region, uint64_t offset)
 static bool is_affordable(const struct region *region, uint64_t offset, uint64_t bytes,
                           uint64_t *missing)
 {
-    uint64_t room = ledger_room(&region->device->ledger, FOR_CACHE);
+    uint64_t room = ledger_room(&region->device->ledger, region->purpose);
     *missing = 0;
     for (size_t index = first_needed(region, offset);
          *missing <= room && index * region->segment_bytes < offset + bytes; index++) {
@@ -85,8 +86,8 @@ static bool is_affordable(const struct region *region, uint64_t offset, uint64_t
 bool region_has_room(const struct region *region, uint64_t offset, uint64_t bytes)
 {
     uint64_t missing = 0;
-    return offset + bytes <= region->capacity && is_affordable(region, offset, bytes, &missing) &&
-           (!missing || !region->retry_at || uv_hrtime() > region->retry_at);
+    return offset + bytes <= region->limit && is_affordable(region, offset, bytes, &missing) &&
+           (!missing || uv_hrtime() > region->device->full_until);
 }
 
 static bool add_segment(struct region *region, size_t index, struct error *error)
@@ -96,19 +97,20 @@ static bool add_segment(struct region *region, size_t index, struct error *error
         region->base = device->operations->reserve(device, region->capacity, error);
     }
     uint64_t bytes = segment_size(region, index);
-    if (region->base) {
+    if (region->base && device->operations->can_spare(device, bytes, error)) {
         uint8_t *address = region->base + index * region->segment_bytes;
-        region->segments[index] = segment_create_at(device, address, bytes, error);
+        region->segments[index] = segment_create_at(device, address, bytes, region->purpose, error);
     }
     if (region->segments[index]) {
         region->backed += bytes;
+        device->is_known_full = false;
         return true;
     }
-    if (bytes <= ledger_room(&device->ledger, FOR_CACHE)) {
-        if (!region->retry_at) {
+    if (bytes <= ledger_room(&device->ledger, region->purpose)) {
+        if (!atomic_exchange(&device->is_known_full, true)) {
             log_warning("%s: %s; its cache stops growing for now", device->name, error->message);
         }
-        region->retry_at = uv_hrtime() + RETRY_NANOSECONDS;
+        device->full_until = uv_hrtime() + RETRY_NANOSECONDS;
     }
     return false;
 }
@@ -146,6 +148,32 @@ bool region_append(struct region *region, uint64_t bytes, uint64_t *offset, stru
     }
     pthread_mutex_unlock(&region->mutex);
     return backed;
+}
+
+uint64_t region_find_limit(const struct region *region, uint64_t *bytes)
+{
+    uint64_t found = 0;
+    size_t index = divide_up(region->limit, region->segment_bytes);
+    while (index && found < *bytes) {
+        index--;
+        found += region->segments[index] ? segment_size(region, index) : 0;
+    }
+    *bytes = found;
+    return MIN(index * region->segment_bytes, region->limit);
+}
+
+void region_truncate(struct region *region)
+{
+    pthread_mutex_lock(&region->mutex);
+    uint64_t limit = region->limit;
+    for (size_t index = divide_up(limit, region->segment_bytes); index < region->segment_count;
+         index++) {
+        struct segment *segment = atomic_exchange(&region->segments[index], NULL);
+        region->backed -= segment ? segment->bytes : 0;
+        segment_destroy(segment);
+    }
+    region->appended = MIN(region->appended, limit);
+    pthread_mutex_unlock(&region->mutex);
 }
 
 bool region_write(const struct region *region, uint64_t offset, const uint8_t *source,

@@ -18,7 +18,10 @@ struct region {
     uint8_t *base;         /* set before the first segment, and never changed */
     _Atomic uint64_t backed;
     _Atomic uint64_t appended;
-    _Atomic uint64_t retry_at; /* after the device refused memory that the budget allowed */
+
+    /* The loop sets these. */
+    _Atomic enum purpose purpose; /* FOR_CACHE or FOR_KEEPS */
+    _Atomic uint64_t limit;       /* nothing past it is backed or written; at most the capacity */
 };
 
 /* Takes no memory from the device, so it does not block. `expected` sizes the segments. */
@@ -36,6 +39,12 @@ MUST_CHECK bool region_back(struct region *region, uint64_t offset, uint64_t byt
 /* Takes and backs the next unused range. */
 MUST_CHECK bool region_append(struct region *region, uint64_t bytes, uint64_t *offset,
                               struct error *error);
+
+/* The highest limit past which `*bytes` are backed, or else 0. Sets `*bytes` to what really are. */
+uint64_t region_find_limit(const struct region *region, uint64_t *bytes);
+
+/* Frees the segments past the limit. Nothing may be reading or writing them. */
+void region_truncate(struct region *region);
 
 /* Queues a copy into a backed range, on the device `via`. */
 MUST_CHECK bool region_write(const struct region *region, uint64_t offset, const uint8_t *source,

@@ -49,6 +49,9 @@ static struct segment *create(struct device *device, enum segment_kind kind, uin
     if (!segment || !back(segment, error)) {
         free(segment);
         ledger_refund(&device->ledger, bytes, purpose);
+        if (error->code == ERROR_MEMORY && purpose < FOR_KEEPS) {
+            ledger_note_refusal(&device->ledger, bytes);
+        }
         return NULL;
     }
     pthread_mutex_init(&segment->pin_mutex, NULL);
@@ -71,9 +74,9 @@ struct segment *segment_create_window(struct device *device, uint64_t bytes, str
 }
 
 struct segment *segment_create_at(struct device *device, uint8_t *address, uint64_t bytes,
-                                  struct error *error)
+                                  enum purpose purpose, struct error *error)
 {
-    return create(device, SEGMENT_IN_REGION, address, bytes, FOR_CACHE, error);
+    return create(device, SEGMENT_IN_REGION, address, bytes, purpose, error);
 }
 
 void segment_destroy(struct segment *segment)

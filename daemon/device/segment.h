@@ -42,7 +42,8 @@ MUST_CHECK struct segment *segment_create_window(struct device *device, uint64_t
 
 /* Cache memory, at addresses that the caller has reserved. */
 MUST_CHECK struct segment *segment_create_at(struct device *device, uint8_t *address,
-                                             uint64_t bytes, struct error *error);
+                                             uint64_t bytes, enum purpose purpose,
+                                             struct error *error);
 
 void segment_destroy(struct segment *segment);
 

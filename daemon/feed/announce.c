@@ -93,6 +93,10 @@ static void describe_batch(const struct group *group, const struct batch *batch,
 
     message->batch.indices.data = (uint8_t *)(group->indices + batch->first_row);
     message->batch.indices.len = batch->rows * sizeof *group->indices;
+    message->batch.skipped = batch->skipped;
+    if (batch->skip_reason) {
+        message->batch.skip_reason = batch->skip_reason;
+    }
     message->batch.n_arrays = group->plan->field_count;
     message->batch.arrays = list;
     for (size_t field = 0; field < group->plan->field_count; field++) {

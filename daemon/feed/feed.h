@@ -1,14 +1,16 @@
 /*
  * A feed is the daemon's half of one loader. It makes the batches that its client demands, a group
- * at a time, and takes each group through these stages:
+ * at a time. A job (job.c) takes each group through these stages:
  *
  *     draw      a worker chooses the samples                            group.c, order.c
- *     fetch     the loop finds them, and has the missing ones loaded    fetch.c, intake.c
- *     slots     the loop takes slots, and has the ring grown if needed  ring.c
+ *     slots     the loop has the ring grown, if it has too few free     ring.c, growth.c
+ *     fetch     the loop finds the samples, and has missing ones read   fetch.c, intake.c
  *     render    the device's threads launch the kernels and wait        render.c
  *     announce  the loop tells the client, in order                     announce.c
  *
- * One group at a time is in the first three stages, and any number are being rendered.
+ * One group at a time is in the first three stages, and any number are being rendered. A job never
+ * waits for its client: one that finds no slot or no memory is dropped and begun again (setback.c).
+ * So a client that has stopped holds nothing but its slots.
  */
 #pragma once
 
@@ -17,9 +19,9 @@
 struct feed;
 
 /* Announces the start. Nothing is made until the first demand. Samples are drawn on `drawers`. */
-MUST_CHECK struct feed *feed_create(struct cache *cache, struct intake *intake,
-                                    struct pool *drawers, const Gpufeed__Feed *request,
-                                    struct outlet outlet, struct error *error);
+MUST_CHECK struct feed *feed_create(struct intake *intake, struct pool *drawers,
+                                    const Gpufeed__Feed *request, struct outlet outlet,
+                                    struct error *error);
 
 /* At any time. Nothing more is sent, and the feed goes once the work under way has ended. */
 void feed_destroy(struct feed *feed);
@@ -30,7 +32,12 @@ MUST_CHECK bool feed_demand(struct feed *feed, const Gpufeed__Demand *demand, st
 struct feed_status {
     const struct plan *plan;
     uint64_t batches; /* announced so far */
+    uint64_t skipped; /* bad samples among them */
     uint64_t slot_bytes;
+    bool is_working;
 };
 
 struct feed_status feed_status(const struct feed *feed);
+
+/* False unless the next batch has been waiting for its samples since before `since`. */
+bool feed_progress(const struct feed *feed, uint64_t since, struct progress *progress);

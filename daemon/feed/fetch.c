@@ -1,25 +1,38 @@
 #include "daemon/feed/fetch.h"
 
 #include "base/memory.h"
+#include "daemon/cache/eviction.h"
+#include "daemon/feed/unpack.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <utlist.h>
 
 #define WAVE_BYTES_MAX (4 * MIB)
 
+enum prospect {
+    PROSPECT_UNKNOWN,
+    PROSPECT_NONE,
+    PROSPECT_OF_ROOM,
+};
+
 /*
  * A fetch sweeps over its samples. Each is found in a cache, or given a load, or put off because
- * its chunk is already on its way. Sweeps repeat until none is put off.
+ * its chunk, or room for it, is on its way. Sweeps repeat until none is put off.
  */
 struct fetch {
     struct fetch_request request;
     struct intake *intake;
     size_t wave_loads;
     bool cancelled;
+    uint64_t ticket;         /* of its visits */
+    uint64_t waves_if_alone; /* what the intake's count would be if nobody else had any */
+    bool began_alone;
 
     size_t cursor; /* among the samples */
     bool put_some_off;
     bool loaded_some;
+    enum prospect prospects[2]; /* in this sweep: on a GPU, and on the host */
     struct wave *filling;
     size_t waves_under_way;
     struct wave *kept; /* their loads hold samples or errors */
@@ -128,6 +141,7 @@ static void send_wave(struct fetch *fetch)
     if (fetch->filling) {
         fetch->waves_under_way++;
         fetch->loaded_some = true;
+        fetch->waves_if_alone++;
         intake_submit(fetch->intake, fetch->filling);
         fetch->filling = NULL;
     }
@@ -139,7 +153,8 @@ static bool extend_last_load(struct fetch *fetch, const struct load *load)
     struct wave *wave = fetch->filling;
     struct load *last = wave ? &wave->loads[wave->load_count - 1] : NULL;
     if (!last || last->keeps || load->keeps || last->column != load->column ||
-        last->holder != load->holder || last->sample + last->rows != load->sample ||
+        last->holder != load->holder || last->spool != load->spool ||
+        last->sample + last->rows != load->sample ||
         last->first_row + last->rows != load->first_row ||
         load->sample % fetch->request.row_count == 0 ||
         load->first_row % load->column->chunk_rows == 0) {
@@ -175,17 +190,6 @@ static bool add_load(struct fetch *fetch, const struct load *load)
     return true;
 }
 
-static bool refuse_whole(struct fetch *fetch, const struct column *column)
-{
-    const struct ledger *ledger = &fetch->request.device->ledger;
-    error_set(&fetch->error, ERROR_MEMORY,
-              "it is compressed or in Fortran order, so all %s of it must be cached, and there is "
-              "no room; save it with numpy.save, or start the daemon with a larger %s",
-              size_text(column->field->rows * column->row_bytes).text, ledger->option);
-    dataset_blame(column, 0, &fetch->error);
-    return false;
-}
-
 /* Loads a sample's whole chunk if it `keeps`, and otherwise its row alone. */
 static bool load_sample(struct fetch *fetch, struct column *column, uint64_t row, bool keeps)
 {
@@ -204,8 +208,8 @@ static bool load_sample(struct fetch *fetch, struct column *column, uint64_t row
         load.held_bytes =
             column->is_dense ? load.rows * column->row_bytes : column->chunks[chunk].bytes;
         load.payload.picture = column->chunks[chunk].picture;
-    } else if (!keeps && column->field->layout == LAYOUT_WHOLE) {
-        return refuse_whole(fetch, column);
+    } else {
+        load.spool = column->spool;
     }
     if (!add_load(fetch, &load)) {
         return false;
@@ -214,33 +218,61 @@ static bool load_sample(struct fetch *fetch, struct column *column, uint64_t row
     return true;
 }
 
-static void seek_sample(struct fetch *fetch, struct column *column, uint64_t row,
+/* Has an idle dataset make way, if there is one. */
+static bool awaits_room(struct fetch *fetch, struct device *device)
+{
+    enum prospect *prospect = &fetch->prospects[device_is_host(device)];
+    if (!*prospect) {
+        *prospect = evict_idle(fetch->intake->cache, device) ? PROSPECT_OF_ROOM : PROSPECT_NONE;
+    }
+    return *prospect == PROSPECT_OF_ROOM;
+}
+
+/* Returns false to put the sample off. */
+static bool seek_by_unpacking(struct fetch *fetch, struct column *column, struct sample *sample)
+{
+    const struct error *failure =
+        unpack_demand(fetch->intake, column, fetch->request.device, fetch->ticket);
+    if (failure) {
+        *sample = (struct sample){SAMPLE_FAILED, .error = failure};
+    }
+    return failure != NULL;
+}
+
+/* Returns false to put the sample off. */
+static bool seek_sample(struct fetch *fetch, struct column *column, uint64_t row,
                         struct sample *sample)
 {
     struct device *device = fetch->request.device;
+    struct device *host = device->host;
     if (find(fetch, column, row, device, sample)) {
-        return;
+        return true;
     }
     if (column->is_dense && !column->row_bytes) {
         sample->whereabouts = SAMPLE_ON_DEVICE;
-        return;
+        return true;
+    }
+    uint64_t chunk = row / column->chunk_rows;
+    if (unpack_is_needed(column) && !column_holder(column, chunk)) {
+        return seek_by_unpacking(fetch, column, sample);
     }
 
-    uint64_t chunk = row / column->chunk_rows;
-    bool may_keep = !fetch->request.glance ||
-                    (column->field->layout == LAYOUT_WHOLE && !column_holder(column, chunk));
+    bool may_keep = !fetch->request.glance;
     bool fits_device = may_keep && column_has_room(column, device, chunk);
-    if (!fits_device && find(fetch, column, row, device->host, sample)) {
-        return;
+    if (may_keep && !fits_device && awaits_room(fetch, device)) {
+        return false;
     }
-    if (column->chunks[chunk].loading) {
-        fetch->put_some_off = true;
-        return;
+    if (!fits_device && find(fetch, column, row, host, sample)) {
+        return true;
     }
-    bool keeps = fits_device || (may_keep && column_has_room(column, device->host, chunk));
+    bool keeps = fits_device || (may_keep && column_has_room(column, host, chunk));
+    if (column->chunks[chunk].loading || (may_keep && !keeps && awaits_room(fetch, host))) {
+        return false;
+    }
     if (!load_sample(fetch, column, row, keeps)) {
         *sample = (struct sample){SAMPLE_FAILED, .error = &fetch->error};
     }
+    return true;
 }
 
 /* ---- Sweeping ---- */
@@ -255,8 +287,9 @@ static void sweep(struct fetch *fetch)
     for (; fetch->cursor < fetch->sample_count && fetch->waves_under_way < waves_max;
          fetch->cursor++) {
         struct sample *sample = &fetch->samples[fetch->cursor];
-        if (!sample->whereabouts) {
-            seek_sample(fetch, request->columns[column], request->rows[row], sample);
+        if (!sample->whereabouts &&
+            !seek_sample(fetch, request->columns[column], request->rows[row], sample)) {
+            fetch->put_some_off = true;
         }
         if (++row == request->row_count) {
             row = 0;
@@ -266,6 +299,14 @@ static void sweep(struct fetch *fetch)
     if (fetch->cursor == fetch->sample_count) {
         send_wave(fetch);
     }
+}
+
+static void rewind_sweep(struct fetch *fetch)
+{
+    fetch->cursor = 0;
+    fetch->put_some_off = false;
+    fetch->loaded_some = false;
+    memset(fetch->prospects, 0, sizeof fetch->prospects);
 }
 
 static void wake(struct watcher *watcher)
@@ -281,11 +322,9 @@ static void advance(struct fetch *fetch)
             break;
         }
         bool awaits_others = !fetch->loaded_some;
-        fetch->cursor = 0;
-        fetch->put_some_off = false;
-        fetch->loaded_some = false;
+        rewind_sweep(fetch);
         if (awaits_others) {
-            intake_watch(fetch->intake, &fetch->watcher);
+            cache_watch(fetch->intake->cache, &fetch->watcher);
             return;
         }
     }
@@ -304,21 +343,35 @@ struct fetch *fetch_create(struct intake *intake, const struct fetch_request *re
     size_t sample_count = request->column_count * request->row_count;
     struct fetch *fetch =
         allocate(1, sizeof *fetch + sample_count * sizeof fetch->samples[0], error);
-    if (fetch) {
-        fetch->request = *request;
-        fetch->intake = intake;
-        /* Small enough that even a first, small fetch is shared among all threads. */
-        fetch->wave_loads =
-            clamp(request->row_count / (2 * intake_width(intake)), 1, WAVE_LOADS_MAX);
-        fetch->watcher.wake = wake;
-        fetch->sample_count = sample_count;
+    if (!fetch) {
+        return NULL;
+    }
+    fetch->request = *request;
+    fetch->intake = intake;
+    /* Small enough that even a first, small fetch is shared among all threads. */
+    fetch->wave_loads = clamp(request->row_count / (2 * intake_width(intake)), 1, WAVE_LOADS_MAX);
+    fetch->watcher.wake = wake;
+    fetch->sample_count = sample_count;
+    fetch->waves_if_alone = intake->waves_submitted;
+    fetch->began_alone = !intake->waves_under_way && !intake->host->ledger.in_transit;
+    fetch->ticket = intake->cache->clock;
+    for (size_t index = 0; index < request->column_count; index++) {
+        visit_begin(request->columns[index]);
     }
     return fetch;
 }
 
 void fetch_start(struct fetch *fetch)
 {
+    rewind_sweep(fetch);
     advance(fetch);
+}
+
+void fetch_forget_row(struct fetch *fetch, size_t place)
+{
+    for (size_t index = place; index < fetch->sample_count; index += fetch->request.row_count) {
+        fetch->samples[index] = (struct sample){SAMPLE_MISSING};
+    }
 }
 
 void fetch_cancel(struct fetch *fetch)
@@ -336,6 +389,28 @@ uint64_t fetch_own_bytes(const struct fetch *fetch)
     return fetch->own_bytes;
 }
 
+bool fetch_was_alone(const struct fetch *fetch)
+{
+    return fetch->began_alone && fetch->waves_if_alone == fetch->intake->waves_submitted;
+}
+
+struct progress fetch_progress(const struct fetch *fetch)
+{
+    const struct fetch_request *request = &fetch->request;
+    struct progress progress = {"reading", request->columns[0]->dataset->name, "samples",
+                                .total = request->row_count};
+    for (size_t index = 0; index < request->column_count; index++) {
+        if (unpack_progress(request->columns[index], &progress)) {
+            return progress;
+        }
+    }
+    for (size_t index = 0; index < fetch->sample_count; index++) {
+        progress.done += fetch->samples[index].whereabouts != SAMPLE_MISSING;
+    }
+    progress.done /= request->column_count;
+    return progress;
+}
+
 void fetch_destroy(struct fetch *fetch)
 {
     if (!fetch) {
@@ -345,6 +420,9 @@ void fetch_destroy(struct fetch *fetch)
     struct wave *following = NULL;
     DL_FOREACH_SAFE(fetch->kept, wave, following) {
         wave_destroy(wave);
+    }
+    for (size_t index = 0; index < fetch->request.column_count; index++) {
+        visit_end(fetch->request.columns[index], fetch->ticket);
     }
     free(fetch);
 }

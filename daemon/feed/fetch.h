@@ -1,10 +1,12 @@
 /*
  * A fetch finds where some rows of some columns are, in memory that a device can be fed from, and
  * loads those that are nowhere yet. What fits goes into the device's cache, or else the host's;
- * the rest is the fetch's own until it is destroyed. It runs on the loop.
+ * the rest is the fetch's own. Until it is destroyed, no eviction frees any of it. It runs on the
+ * loop.
  */
 #pragma once
 
+#include "daemon/core/progress.h"
 #include "daemon/feed/intake.h"
 
 enum whereabouts {
@@ -25,6 +27,13 @@ struct sample {
     struct segment *segment; /* the host segment that it lies within, if there is one */
 };
 
+/* Whether it failed through a fault of its own, and not for want of memory or of a GPU. */
+static inline bool sample_is_bad(const struct sample *sample)
+{
+    return sample->whereabouts == SAMPLE_FAILED && sample->error->code != ERROR_MEMORY &&
+           sample->error->code != ERROR_DEVICE;
+}
+
 struct fetch_request {
     struct device *device;
     struct column *const *columns; /* prepared for the device */
@@ -33,17 +42,20 @@ struct fetch_request {
     size_t row_count;
     bool glance; /* cache only what cannot be read a row at a time */
 
-    /* Called once, perhaps before fetch_start returns. */
+    /* Called once for each start, perhaps before fetch_start returns. */
     void (*done)(void *context);
     void *context;
 };
 
 struct fetch;
 
-/* What the request points to must last until `done`. */
+/* What the request points to must last as long as the fetch. Its datasets must have a user. */
 MUST_CHECK struct fetch *fetch_create(struct intake *intake, const struct fetch_request *request,
                                       struct error *error);
 void fetch_start(struct fetch *fetch);
+
+/* Between `done` and another start: the request has a new row in this place. */
+void fetch_forget_row(struct fetch *fetch, size_t place);
 
 /* Starts no more loads. `done` still comes, with samples missing. */
 void fetch_cancel(struct fetch *fetch);
@@ -53,6 +65,11 @@ const struct sample *fetch_samples(const struct fetch *fetch, size_t column);
 
 /* The memory that holds its samples outside any cache. */
 uint64_t fetch_own_bytes(const struct fetch *fetch);
+
+/* Whether it had the memory for data in transit all to itself. */
+bool fetch_was_alone(const struct fetch *fetch);
+
+struct progress fetch_progress(const struct fetch *fetch);
 
 /* Only before the start or after `done`. */
 void fetch_destroy(struct fetch *fetch);

@@ -3,6 +3,12 @@
 #include "base/memory.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+/* With nine samples of ten bad, this finds a stand-in for all but one in 37,000. */
+enum {
+    STAND_INS_MAX = 100
+};
 
 bool group_initialize(struct group *group, const struct plan *plan, struct position start,
                       size_t count, struct error *error)
@@ -39,6 +45,7 @@ void group_truncate(struct group *group, size_t count)
         struct batch *batch = &group->batches[--group->batch_count];
         group->row_count = batch->first_row;
         free(batch->own_error);
+        free(batch->skip_reason);
     }
 }
 
@@ -65,11 +72,61 @@ void group_draw(struct group *group)
     }
 }
 
-uint64_t group_sample_key(const struct group *group, uint64_t row)
+static uint64_t place_in_epoch(const struct group *group, uint64_t row)
 {
     const struct batch *batch = &group->batches[group->batch_of[row]];
-    uint64_t start = order_batch_start(&group->plan->order, batch->position);
-    return mix_in(batch->random_key, start + row - batch->first_row);
+    return order_batch_start(&group->plan->order, batch->position) + row - batch->first_row;
+}
+
+uint64_t group_sample_key(const struct group *group, uint64_t row)
+{
+    return mix_in(group->batches[group->batch_of[row]].random_key, place_in_epoch(group, row));
+}
+
+/* ---- Bad samples ---- */
+
+static const struct error *find_fault(const struct group *group, uint64_t row)
+{
+    for (size_t field = 0; field < group->plan->field_count; field++) {
+        const struct sample *sample = &fetch_samples(group->fetch, field)[row];
+        if (sample_is_bad(sample)) {
+            return sample->error;
+        }
+    }
+    return NULL;
+}
+
+static void count_skip(struct batch *batch, const struct error *fault)
+{
+    if (!batch->skipped++) {
+        batch->skip_reason = strdup(fault->message);
+    }
+}
+
+/* A row is replaced at every attempt until one is good, so the group's count is also each row's. */
+bool group_replace_bad(struct group *group)
+{
+    if (!group->plan->skips_bad || group->attempts == STAND_INS_MAX) {
+        return false;
+    }
+    bool replaced = false;
+    for (uint64_t row = 0; row < group->row_count; row++) {
+        const struct error *fault = find_fault(group, row);
+        if (!fault) {
+            continue;
+        }
+        struct batch *batch = &group->batches[group->batch_of[row]];
+        if (group->indices[row] >= 0) {
+            count_skip(batch, fault);
+        }
+        group->indices[row] = -1;
+        group->rows[row] = order_stand_in(&group->plan->order, batch->position.epoch,
+                                          place_in_epoch(group, row), group->attempts);
+        fetch_forget_row(group->fetch, row);
+        replaced = true;
+    }
+    group->attempts += replaced;
+    return replaced;
 }
 
 /* ---- Shapes ---- */
@@ -100,13 +157,32 @@ static bool measure_pictures(const struct group *group, const struct batch *batc
     return true;
 }
 
+static const struct error *keep_error(struct group *group, struct batch *batch,
+                                      const struct error *error)
+{
+    batch->own_error = allocate(1, sizeof *error, &group->error);
+    return batch->own_error ? memcpy(batch->own_error, error, sizeof *error) : &group->error;
+}
+
+static const struct error *explain_failure(struct group *group, struct batch *batch,
+                                           const struct sample *sample)
+{
+    struct error error = *sample->error;
+    if (sample_is_bad(sample) && group->plan->skips_bad) {
+        error_prefix(&error, "a bad sample's %d stand-ins were all bad too", STAND_INS_MAX);
+    } else if (sample_is_bad(sample) && !group->plan->glance && group->plan->table->length > 1) {
+        error_append(&error, " (on_error=\"skip\" goes on without bad samples)");
+    }
+    return keep_error(group, batch, &error);
+}
+
 /* Returns the field's error, if it has one in this batch. */
 static const struct error *measure_field(struct group *group, struct batch *batch, size_t field)
 {
     const struct sample *samples = fetch_samples(group->fetch, field);
     for (uint64_t row = batch->first_row; row < batch->first_row + batch->rows; row++) {
         if (samples[row].whereabouts == SAMPLE_FAILED) {
-            return samples[row].error;
+            return explain_failure(group, batch, &samples[row]);
         }
     }
 
@@ -115,8 +191,7 @@ static const struct error *measure_field(struct group *group, struct batch *batc
     struct error error;
     output->shape = recipe_output(recipe);
     if (recipe_varies(recipe) && !measure_pictures(group, batch, field, &error)) {
-        batch->own_error = allocate(1, sizeof error, &group->error);
-        return batch->own_error ? memcpy(batch->own_error, &error, sizeof error) : &group->error;
+        return keep_error(group, batch, &error);
     }
     shape_bytes(&output->shape, 1, &output->sample_bytes);
     return NULL;
@@ -145,6 +220,24 @@ static void put_slots(const struct batch *batch, size_t field_count, struct ring
     }
 }
 
+bool group_count_slots(const struct group *group, const struct ring *ring,
+                       struct shortage *shortage)
+{
+    const struct plan *plan = group->plan;
+    *shortage = (struct shortage){0};
+    for (size_t field = 0; field < plan->field_count; field++) {
+        const struct ring_field *slots = &ring->fields[field];
+        size_t lacking =
+            group->batch_count - MIN(group->batch_count, slots->slot_count - slots->taken_count);
+        uint64_t bytes = 0;
+        if (lacking > shortage->batches &&
+            shape_bytes(&plan->recipes[field].shape, plan->order.batch_size, &bytes)) {
+            *shortage = (struct shortage){field, bytes, lacking};
+        }
+    }
+    return !shortage->batches;
+}
+
 bool group_take_slots(struct group *group, struct ring *ring, struct shortage *shortage)
 {
     const struct plan *plan = group->plan;
@@ -157,7 +250,8 @@ bool group_take_slots(struct group *group, struct ring *ring, struct shortage *s
             output->slot = ring_take(ring, field, bytes);
             if (output->slot == NO_SLOT) {
                 put_slots(batch, field, ring);
-                *shortage = (struct shortage){field, bytes};
+                *shortage =
+                    (struct shortage){field, bytes, group->batch_count - group->slotted_count};
                 return false;
             }
             output->address = ring_address(ring, output->slot);

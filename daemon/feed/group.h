@@ -22,6 +22,8 @@ struct batch {
     struct output *outputs;
     const struct error *error; /* a batch that has one is not made */
     struct error *own_error;
+    uint64_t skipped; /* samples that have stand-ins */
+    char *skip_reason;
 };
 
 struct group {
@@ -38,6 +40,7 @@ struct group {
     uint32_t *batch_of;
 
     struct fetch *fetch;
+    uint32_t attempts;  /* at finding stand-ins */
     struct error error; /* of the group as a whole */
 };
 
@@ -48,6 +51,9 @@ void group_finalize(struct group *group);
 
 /* Chooses the samples. Any thread. */
 void group_draw(struct group *group);
+
+/* After the fetch: gives bad samples stand-ins. True if there are any, to be fetched in turn. */
+MUST_CHECK bool group_replace_bad(struct group *group);
 
 /*
  * After the fetch: gives each batch its shapes, or the error of its first bad sample. It stops at a
@@ -62,7 +68,12 @@ uint64_t group_sample_key(const struct group *group, uint64_t row);
 struct shortage {
     size_t field;
     uint64_t bytes; /* for one slot */
+    size_t batches; /* that have none */
 };
+
+/* Before the fetch: false if some field whose shape is known has too few free slots. */
+MUST_CHECK bool group_count_slots(const struct group *group, const struct ring *ring,
+                                  struct shortage *shortage);
 
 /* Takes slots for as many more batches as have them. False if some still lack one. */
 MUST_CHECK bool group_take_slots(struct group *group, struct ring *ring, struct shortage *shortage);

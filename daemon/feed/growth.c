@@ -11,10 +11,9 @@ static uint64_t power_of_two_above(uint64_t value)
     return UINT64_C(1) << (64 - __builtin_clzll((value - 1) | 1));
 }
 
-bool growth_plan(struct growth *growth, const struct ring *ring, const struct group *group,
+bool growth_plan(struct growth *growth, const struct ring *ring, const struct plan *plan,
                  struct shortage shortage)
 {
-    const struct plan *plan = group->plan;
     const struct ring_field *field = &ring->fields[shortage.field];
     growth->field = shortage.field;
     growth->slot_bytes = round_up(MAX(shortage.bytes, 1), SLOT_ALIGNMENT);
@@ -30,7 +29,7 @@ bool growth_plan(struct growth *growth, const struct ring *ring, const struct gr
     } else if (field->slot_count < plan->ring_size) {
         growth->slots = plan->ring_size - field->slot_count;
     } else {
-        growth->slots = MAX(field->slot_count / 2, group->batch_count - group->slotted_count);
+        growth->slots = MAX(field->slot_count / 2, shortage.batches);
     }
 
     if (field->taken_count >= plan->ring_size) {
@@ -38,19 +37,6 @@ bool growth_plan(struct growth *growth, const struct ring *ring, const struct gr
         growth->slots = MIN(growth->slots, (limit - MIN(field->bytes, limit)) / growth->slot_bytes);
     }
     return growth->slots > 0;
-}
-
-bool growth_plan_first(struct growth *growth, const struct ring *ring, const struct group *group)
-{
-    const struct plan *plan = group->plan;
-    for (size_t field = 0; field < plan->field_count; field++) {
-        uint64_t bytes = 0;
-        if (!ring->fields[field].slot_count &&
-            shape_bytes(&plan->recipes[field].shape, plan->order.batch_size, &bytes)) {
-            return growth_plan(growth, ring, group, (struct shortage){field, bytes});
-        }
-    }
-    return false;
 }
 
 void growth_allocate(struct growth *growth, const struct plan *plan)

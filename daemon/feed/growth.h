@@ -16,12 +16,8 @@ struct growth {
 };
 
 /* Decides how to meet a group's shortage. False if the field is at its limit. */
-MUST_CHECK bool growth_plan(struct growth *growth, const struct ring *ring,
-                            const struct group *group, struct shortage shortage);
-
-/* Decides on the first slots of some field whose shape is known. False if all such have some. */
-MUST_CHECK bool growth_plan_first(struct growth *growth, const struct ring *ring,
-                                  const struct group *group);
+MUST_CHECK bool growth_plan(struct growth *growth, const struct ring *ring, const struct plan *plan,
+                            struct shortage shortage);
 
 /* Off the loop. Settles for fewer slots if memory is short. */
 void growth_allocate(struct growth *growth, const struct plan *plan);

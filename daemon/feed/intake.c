@@ -47,9 +47,30 @@ struct read_list {
     const struct catalog_file *last_file;
 };
 
+static bool list_spool_read(struct read_list *list, struct load *load, struct ledger *ledger,
+                            struct error *error)
+{
+    const uint64_t row_bytes = load->column->row_bytes;
+    if (!buffer_create(&load->payload.buffer, ledger, load->rows * row_bytes, error)) {
+        return false;
+    }
+    list->reads[list->count] = (struct read){
+        .spool = load->spool->descriptor,
+        .offset = load->first_row * row_bytes,
+        .bytes = load->rows * row_bytes,
+        .target = load->payload.buffer.data,
+    };
+    list->loads[list->count++] = load;
+    list->last_file = NULL;
+    return true;
+}
+
 static bool list_read(struct read_list *list, struct load *load, struct ledger *ledger,
                       struct error *error)
 {
+    if (load->spool) {
+        return list_spool_read(list, load, ledger, error);
+    }
     const struct catalog *catalog = load->column->dataset->catalog;
     struct extent extent =
         catalog_locate(catalog, load->column->field, load->first_row, load->rows);
@@ -109,7 +130,7 @@ static bool decode(struct load *load, struct device *host, struct error *error)
     struct buffer *buffer = &load->payload.buffer;
     load->payload.rows = load->rows;
     if (is_in_a_file(load)) {
-        return encoding_decode(&column->field->encoding, &load->payload, error);
+        return load->spool || encoding_decode(&column->field->encoding, &load->payload, error);
     }
 
     struct device *device = load->holder;
@@ -173,10 +194,11 @@ static void record(struct load *load)
     if (load->keeps) {
         column->chunks[chunk].loading = false;
     }
-    if (load->placement.device) {
-        column_record(column, chunk, load->placement, load->payload.buffer.size,
-                      load->payload.picture);
+    if (load->placement.device && column_record(column, chunk, load->placement,
+                                                load->payload.buffer.size, load->payload.picture)) {
         buffer_destroy(&load->payload.buffer);
+    } else {
+        load->placement = (struct placement){0};
     }
 }
 
@@ -192,16 +214,8 @@ static void wave_decoded(struct task *task)
         record(&wave->loads[index]);
     }
     admit(intake);
-
-    struct watcher *watchers = intake->watchers;
-    intake->watchers = NULL;
     wave->done(wave);
-
-    struct watcher *watcher = NULL;
-    struct watcher *following = NULL;
-    LL_FOREACH_SAFE(watchers, watcher, following) {
-        watcher->wake(watcher);
-    }
+    cache_wake(intake->cache);
 }
 
 static void wave_read(struct task *task)
@@ -239,11 +253,7 @@ static void admit(struct intake *intake)
 void intake_submit(struct intake *intake, struct wave *wave)
 {
     wave->intake = intake;
+    intake->waves_submitted++;
     DL_APPEND(intake->waiting, wave);
     admit(intake);
-}
-
-void intake_watch(struct intake *intake, struct watcher *watcher)
-{
-    LL_PREPEND(intake->watchers, watcher);
 }

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/cache/dataset.h"
+#include "daemon/cache/cache.h"
 #include "daemon/io/reader.h"
 
 enum {
@@ -23,6 +23,7 @@ struct load {
     struct device *holder;
     const uint8_t *held;
     uint64_t held_bytes;
+    const struct spool *spool; /* or else from here, if there is one */
 
     /* The outcome: an error, or a placement, or else the rows in the payload's buffer. */
     const struct error *error;
@@ -46,27 +47,23 @@ struct wave {
     struct wave *next;
 };
 
-/* Called once, when some wave has ended. */
-struct watcher {
-    void (*wake)(struct watcher *watcher);
-    struct watcher *next;
-};
-
 struct intake {
+    uv_loop_t *loop;
+    struct cache *cache;
     struct reader *reader;
+    struct pool *unpackers;
     struct device *host;
 
     struct wave *waiting;
     size_t waves_under_way;
     uint64_t bytes_under_way;
-    struct watcher *watchers;
+    uint64_t waves_submitted;
 };
 
 /* The waves that keep every thread busy. */
 size_t intake_width(const struct intake *intake);
 
 void intake_submit(struct intake *intake, struct wave *wave);
-void intake_watch(struct intake *intake, struct watcher *watcher);
 
 /* Frees the wave with its loads' buffers and errors. */
 void wave_destroy(struct wave *wave);

@@ -94,11 +94,67 @@ uint64_t order_batch_start(const struct order *order, struct position position)
     return position.samples + order->rank * order->batch_size;
 }
 
+static uint64_t row_of(const struct population *population, uint64_t member)
+{
+    return population->rows ? population->rows[member]
+                            : population->first + member * (uint64_t)population->step;
+}
+
+/* Any member, by weight if there are weights. One that weighs nothing never comes up. */
+static uint64_t pick(const struct population *population, uint64_t key)
+{
+    struct random random = {.key = key};
+    if (!population->sums) {
+        return random_bits(&random) % population->count;
+    }
+    /* The first whose sum reaches a point in (0, total]. */
+    double point = population->sums[population->count - 1] * (1 - random_between(&random, 0, 1));
+    uint64_t low = 0;
+    uint64_t high = population->count - 1;
+    while (low < high) {
+        uint64_t middle = low + (high - low) / 2;
+        if (population->sums[middle] < point) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
+}
+
+/* Keeps the permutation of one pass through the population, since a batch rarely spans two. */
+struct shuffler {
+    const struct order *order;
+    uint64_t epoch;
+    uint64_t pass;
+    struct permutation permutation;
+};
+
+static uint64_t member_at(struct shuffler *shuffler, uint64_t place)
+{
+    const struct order *order = shuffler->order;
+    const struct population *population = &order->population;
+    if (population->sums) {
+        return pick(population,
+                    mix_in(random_key(order->seed, STREAM_WEIGHTED, shuffler->epoch), place));
+    }
+    uint64_t pass = place < population->count ? 0 : place / population->count;
+    place -= pass * population->count;
+    if (!order->shuffle) {
+        return place;
+    }
+    if (!shuffler->permutation.length || pass != shuffler->pass) {
+        uint64_t key = random_key(order->seed, STREAM_ORDER, shuffler->epoch);
+        shuffler->permutation = permutation_for(population->count, pass ? mix_in(~key, pass) : key);
+        shuffler->pass = pass;
+    }
+    return permute(&shuffler->permutation, place);
+}
+
 void order_draw(const struct order *order, struct position position, uint64_t *rows,
                 int64_t *indices)
 {
-    const struct permutation permutation =
-        permutation_for(order->length, random_key(order->seed, STREAM_ORDER, position.epoch));
+    struct shuffler shuffler = {.order = order, .epoch = position.epoch};
     uint64_t start = order_batch_start(order, position);
     uint64_t count = order_batch_rows(order, position);
 
@@ -106,8 +162,13 @@ void order_draw(const struct order *order, struct position position, uint64_t *r
         /* Padding repeats the epoch from its start, so it is real data. */
         bool is_padding = start + row >= order->length;
         uint64_t place = is_padding ? (start + row) % order->length : start + row;
-        place = order->shuffle ? permute(&permutation, place) : place;
-        rows[row] = order->rows ? order->rows[place] : place;
+        rows[row] = row_of(&order->population, member_at(&shuffler, place));
         indices[row] = is_padding ? -1 : (int64_t)rows[row];
     }
+}
+
+uint64_t order_stand_in(const struct order *order, uint64_t epoch, uint64_t place, uint32_t attempt)
+{
+    uint64_t key = mix_in(mix_in(random_key(order->seed, STREAM_STAND_INS, epoch), place), attempt);
+    return row_of(&order->population, pick(&order->population, key));
 }

@@ -13,10 +13,20 @@ struct position {
     uint64_t samples; /* before it in the epoch, over all ranks */
 };
 
+/* The samples that a loader draws from: a list of rows, or else a range. */
+struct population {
+    uint64_t count;
+    const uint64_t *rows;
+    uint64_t first;
+    int64_t step;
+    /* The running sums of their weights, or NULL. Weighted samples are drawn with replacement. */
+    const double *sums;
+};
+
 struct order {
-    uint64_t length;      /* of an epoch, in samples */
-    const uint64_t *rows; /* the samples of an epoch, or NULL for 0 to length - 1 */
-    uint64_t batch_size;  /* for each rank */
+    struct population population;
+    uint64_t length;     /* of an epoch. One longer than the population goes through it again */
+    uint64_t batch_size; /* for each rank */
     uint32_t rank;
     uint32_t world;
     uint64_t seed;
@@ -42,3 +52,7 @@ uint64_t order_batch_start(const struct order *order, struct position position);
 /* Writes the batch's samples, and the same as indices, in which padding is -1. */
 void order_draw(const struct order *order, struct position position, uint64_t *rows,
                 int64_t *indices);
+
+/* The sample that stands in at a place in an epoch, if it and `attempt` others before were bad. */
+uint64_t order_stand_in(const struct order *order, uint64_t epoch, uint64_t place,
+                        uint32_t attempt);

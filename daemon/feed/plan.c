@@ -1,6 +1,7 @@
 #include "daemon/feed/plan.h"
 
 #include "base/memory.h"
+#include "daemon/feed/population.h"
 #include "daemon/feed/transforms/transform.h"
 
 #include <inttypes.h>
@@ -19,26 +20,15 @@ enum {
     TYPICAL_COMPRESSION = 8,
 };
 
-static bool read_rows(struct plan *plan, const Gpufeed__Feed *request, struct error *error)
+static struct ledger *host_ledger(const struct plan *plan)
 {
-    uint64_t *rows = allocate(request->n_rows, sizeof *rows, error);
-    plan->order.rows = rows;
-    plan->order.length = request->n_rows;
-    for (size_t index = 0; rows && index < request->n_rows; index++) {
-        rows[index] = request->rows[index];
-        if (rows[index] >= plan->table->length) {
-            return fail(error, ERROR_INVALID, "there is no sample %" PRIu64 " among %" PRIu64,
-                        rows[index], plan->table->length);
-        }
-    }
-    return rows != NULL;
+    return &plan->table->cache->devices->host->ledger;
 }
 
 static bool read_order(struct plan *plan, const Gpufeed__Feed *request, struct error *error)
 {
     struct order *order = &plan->order;
     *order = (struct order){
-        .length = plan->table->length,
         .batch_size = request->batch_size,
         .rank = request->rank,
         .world = MAX(request->world, 1),
@@ -47,8 +37,13 @@ static bool read_order(struct plan *plan, const Gpufeed__Feed *request, struct e
         .drop_last = request->drop_last,
         .pad_last = request->pad_last,
     };
-    if (request->n_rows && !read_rows(plan, request, error)) {
+    if (!population_initialize(&order->population, request, plan->table->length, host_ledger(plan),
+                               error)) {
         return false;
+    }
+    order->length = request->num_samples ? request->num_samples : order->population.count;
+    if (order->length > SIZE_LIMIT) {
+        return fail(error, ERROR_INVALID, "num_samples is at most %" PRIu64, SIZE_LIMIT);
     }
     if (order->world > WORLD_MAX || order->rank >= order->world) {
         return fail(error, ERROR_INVALID, "there is no rank %u in a world of %u (at most %d)",
@@ -88,6 +83,8 @@ static bool add_field(struct plan *plan, const struct member *member, struct err
     size_t field = plan->field_count++;
     plan->names[field] = member->name;
     plan->columns[field] = member->column;
+    plan->stored_bytes =
+        MIN(plan->stored_bytes + column_stored_row_bytes(member->column), SIZE_LIMIT);
     recipe_initialize(&plan->recipes[field], member->name, &member->column->field->encoding.shape);
     return true;
 }
@@ -178,11 +175,6 @@ static uint64_t batches_in(const struct plan *plan, uint64_t bytes, uint64_t row
 static void size_groups(struct plan *plan, uint32_t prefetch)
 {
     const struct device *device = plan->device;
-    uint64_t stored_bytes = 0;
-    for (size_t field = 0; field < plan->field_count; field++) {
-        stored_bytes += column_stored_row_bytes(plan->columns[field]);
-    }
-
     uint64_t group = MAX(divide_up(device->group_samples, plan->order.batch_size),
                          batches_in(plan, device->group_bytes, plan->sample_bytes));
     group = MIN(group, GROUP_BATCHES_MAX);
@@ -190,7 +182,7 @@ static void size_groups(struct plan *plan, uint32_t prefetch)
     group = MIN(group, batches_in(plan, GROUP_SAMPLES_MAX, plan->field_count));
     group = MIN(group, batches_in(plan, GROUP_BYTES_MAX, plan->sample_bytes));
     /* What no cache takes waits in host memory until its group is made. */
-    group = MIN(group, batches_in(plan, device->host->ledger.budget / 32, stored_bytes));
+    group = MIN(group, batches_in(plan, device->host->ledger.budget / 32, plan->stored_bytes));
 
     /* Leave as much as is taken, so that the next loader finds room too. */
     uint64_t share = MIN(device->ledger.budget / 4, ledger_room(&device->ledger, FOR_WORK) / 2);
@@ -213,6 +205,7 @@ static bool read_request(struct plan *plan, struct cache *cache, const Gpufeed__
     }
     plan->table = table_retain(table);
     plan->glance = request->glance;
+    plan->skips_bad = request->skip_bad;
     plan->device = devices_find(cache->devices, request->device, error);
     if (!plan->device || !read_order(plan, request, error) || !read_fields(plan, request, error) ||
         !read_transforms(plan, request, error) || !weigh_batch(plan, error)) {
@@ -251,8 +244,10 @@ void plan_destroy(struct plan *plan)
     for (size_t field = 0; field < plan->field_count; field++) {
         recipe_finalize(&plan->recipes[field]);
     }
+    if (plan->table) {
+        population_finalize(&plan->order.population, host_ledger(plan));
+    }
     table_release(plan->table);
-    free((void *)plan->order.rows);
     free((void *)plan->names);
     free((void *)plan->columns);
     free(plan->recipes);

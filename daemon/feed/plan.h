@@ -1,5 +1,4 @@
-/* A plan is everything that one loader asked for, checked. It never changes, so any thread reads
- * it. */
+/* A plan is all that one loader asked for, checked. It never changes, so any thread reads it. */
 #pragma once
 
 #include "daemon/cache/table.h"
@@ -21,6 +20,7 @@ struct plan {
     struct device *device;
     struct order order;
     bool glance;
+    bool skips_bad;
     bool has_classic_slots;
 
     size_t field_count;
@@ -28,6 +28,7 @@ struct plan {
     struct column **columns;
     struct recipe *recipes;
 
+    uint64_t stored_bytes; /* read for one sample that is not cached, on average */
     uint64_t sample_bytes; /* written for one sample; a guess if shapes vary */
     uint32_t group_size;   /* batches made at once */
     uint32_t window_size;  /* batches made ahead */

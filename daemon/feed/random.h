@@ -15,6 +15,8 @@ struct random {
 enum random_stream {
     STREAM_ORDER = 1,
     STREAM_TRANSFORMS = 2,
+    STREAM_WEIGHTED = 3,
+    STREAM_STAND_INS = 4,
 };
 
 static inline uint64_t random_key(uint64_t seed, enum random_stream stream, uint64_t epoch)

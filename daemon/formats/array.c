@@ -39,7 +39,7 @@ bool array_check(struct catalog *catalog, const struct stream *stream, const str
     }
     /* Saving twice to one open file does this, and NumPy too would load only the first array. */
     uint64_t end = stream->position + bytes;
-    if (!stream->inflate && end < stream->size) {
+    if (!stream->packing && end < stream->size) {
         return catalog_warn(catalog, error, "the %" PRIu64 " bytes after the array are ignored",
                             stream->size - end);
     }
@@ -104,14 +104,14 @@ static void place(struct field *field, const struct stream *stream, const struct
     struct encoding *encoding = &field->encoding;
     const bool needs_transposing = bytes > 0 && is_transposed(array);
 
-    if (stream->inflate) {
+    if (stream->packing) {
         field->layout = LAYOUT_WHOLE;
         field->offset = stream->offset;
         field->stored_bytes = stream->stored_bytes;
         encoding->skipped_bytes = stream->position;
         encoding->kept_bytes = bytes;
         encoding->checksum = stream->checksum;
-        encoding_add(encoding, stream->inflate);
+        encoding->packing = stream->packing;
     } else {
         field->layout = needs_transposing ? LAYOUT_WHOLE : LAYOUT_ROWS;
         field->offset = stream->offset + stream->position;

@@ -92,6 +92,12 @@ bool catalog_add_file(struct catalog *catalog, const char *name, const struct st
     if (catalog->file_count == FILES_MAX) {
         return fail(error, ERROR_DATA, "there are more than %d files", FILES_MAX);
     }
+    if (catalog->watch && catalog->watch->is_cancelled) {
+        return fail(error, ERROR_INTERRUPTED, "nobody waits for the scan any more");
+    }
+    if (catalog->watch) {
+        catalog->watch->files++;
+    }
     size_t size = strlen(name) + 1;
     if (!reserve_items(&catalog->files, &catalog->file_capacity, catalog->file_count + 1,
                        sizeof *catalog->files, error) ||
@@ -150,6 +156,23 @@ char *catalog_path(const struct catalog *catalog, size_t file, struct error *err
     const char *name = catalog_name(catalog, file);
     const char *separator = *catalog->root && *name ? "/" : "";
     return format_text(error, "%s%s%s", catalog->root, separator, name);
+}
+
+uint64_t catalog_bytes(const struct catalog *catalog)
+{
+    uint64_t bytes = sizeof *catalog + catalog->field_count * sizeof *catalog->fields +
+                     catalog->file_count * sizeof *catalog->files + catalog->names_size;
+    for (size_t index = 0; index < catalog->field_count; index++) {
+        const struct field *field = &catalog->fields[index];
+        uint64_t values = 0;
+        if (field->values && shape_bytes(&field->encoding.shape, field->rows, &values)) {
+            bytes += values;
+        }
+    }
+    for (size_t index = 0; index < catalog->class_count; index++) {
+        bytes += sizeof *catalog->classes + strlen(catalog->classes[index]) + 1;
+    }
+    return bytes;
 }
 
 /* Each part seeds the hash of the next, so no bytes can slide from one part to another. */

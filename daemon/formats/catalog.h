@@ -18,7 +18,7 @@ enum {
 
 enum layout {
     LAYOUT_ROWS,   /* rows of `stored_bytes` each, from `offset` on; any of them can be read */
-    LAYOUT_WHOLE,  /* `stored_bytes` at `offset` that only decode as a whole */
+    LAYOUT_WHOLE,  /* `stored_bytes` at `offset` that are compressed or in Fortran order */
     LAYOUT_FILES,  /* row N is the catalog's file N */
     LAYOUT_VALUES, /* the catalog holds the decoded rows, as it does labels */
     LAYOUT_NONE,   /* published: the cache has the only copy */
@@ -45,7 +45,15 @@ struct catalog_file {
     int64_t modified; /* in nanoseconds */
 };
 
+/* Lets another thread follow a scan, and end it. */
+struct scan_watch {
+    _Atomic uint64_t files;
+    _Atomic bool is_cancelled;
+};
+
 struct catalog {
+    struct scan_watch *watch; /* only while it is being built, and perhaps not then */
+
     /* Canonical. The file, or the folder that the files' names start from; "" for a list. */
     char *root;
     const char *format;
@@ -98,6 +106,9 @@ const char *catalog_name(const struct catalog *catalog, size_t file);
 
 /* The file's absolute path, to be freed. */
 MUST_CHECK char *catalog_path(const struct catalog *catalog, size_t file, struct error *error);
+
+/* The memory that it takes. */
+uint64_t catalog_bytes(const struct catalog *catalog);
 
 /* A hash of what the data is, as far as a catalog can tell. A copy elsewhere has the same. */
 uint64_t catalog_signature(const struct catalog *catalog);

@@ -86,7 +86,7 @@ static void explain_unrecognized(const struct source *source, const struct forma
 {
     if (!source->head_size) {
         error_set(error, ERROR_DATA, "it is %s",
-                  source->stream.inflate ? "a gzip file that is empty or cut off" : "empty");
+                  source->stream.packing ? "a gzip file that is empty or cut off" : "empty");
         return;
     }
     for (size_t index = 0; index < COUNT_OF(mishaps); index++) {
@@ -120,7 +120,7 @@ static bool scan_source(struct catalog *catalog, struct source *source, const ch
         return fail(error, ERROR_DATA, "it is named like %s but is %s", suggested->description,
                     format->description);
     }
-    if (source->stream.inflate && !format->may_be_gzipped) {
+    if (source->stream.packing && !format->may_be_gzipped) {
         return fail(error, ERROR_DATA, "it is %s that was gzipped; gunzip it first",
                     format->description);
     }
@@ -148,29 +148,41 @@ static bool scan_root(struct catalog *catalog, const char *path, struct error *e
     return is_done;
 }
 
-struct catalog *format_scan(const char *path, struct error *error)
+static struct catalog *begin_scan(const char *root, struct scan_watch *watch, struct error *error)
 {
-    char root[PATH_MAX];
-    struct catalog *catalog = NULL;
-    if (realpath(path, root)) {
-        catalog = catalog_create(root, error);
-    } else {
-        error_set_system(error, errno, "cannot open it");
-    }
-    if (!catalog || !scan_root(catalog, path, error)) {
-        error_prefix(error, "%s", path);
-        catalog_destroy(catalog);
-        return NULL;
+    struct catalog *catalog = catalog_create(root, error);
+    if (catalog) {
+        catalog->watch = watch;
     }
     return catalog;
 }
 
-struct catalog *format_scan_list(char *const *paths, size_t count, struct error *error)
+static struct catalog *end_scan(struct catalog *catalog, bool succeeded)
 {
-    struct catalog *catalog = catalog_create("", error);
-    if (!catalog || !images_scan_list(catalog, paths, count, error)) {
+    if (!succeeded) {
         catalog_destroy(catalog);
         return NULL;
     }
+    catalog->watch = NULL;
     return catalog;
+}
+
+struct catalog *format_scan(const char *path, struct scan_watch *watch, struct error *error)
+{
+    char root[PATH_MAX];
+    struct catalog *catalog = NULL;
+    if (realpath(path, root)) {
+        catalog = begin_scan(root, watch, error);
+    } else {
+        error_set_system(error, errno, "cannot open it");
+    }
+    bool succeeded = (catalog && scan_root(catalog, path, error)) || fail_within(error, "%s", path);
+    return end_scan(catalog, succeeded);
+}
+
+struct catalog *format_scan_list(char *const *paths, size_t count, struct scan_watch *watch,
+                                 struct error *error)
+{
+    struct catalog *catalog = begin_scan("", watch, error);
+    return end_scan(catalog, catalog && images_scan_list(catalog, paths, count, error));
 }

@@ -6,6 +6,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -140,13 +141,40 @@ bool images_scan_folder(struct catalog *catalog, struct error *error)
     return is_done;
 }
 
-/* The user chose the file, so it needs no image's ending. A link keeps its own name. */
-static bool add_listed(struct catalog *catalog, const char *path, struct error *error)
-{
+/* The last folder that was resolved, since neighbours in a list mostly share theirs. */
+struct last_folder {
+    char given[PATH_MAX];
     char resolved[PATH_MAX];
+};
+
+/* Any spelling of the folder gives one path, so that the list is cached once. A link keeps its
+ * name. */
+static bool resolve_folder(struct last_folder *last, const char *path, char canonical[PATH_MAX])
+{
+    const char *name = basename(path);
+    char folder[PATH_MAX];
+    errno = ENAMETOOLONG;
+    if (snprintf(folder, PATH_MAX, "%.*s.", (int)(name - path), path) >= PATH_MAX) {
+        return false;
+    }
+    if (strcmp(folder, last->given) != 0) {
+        if (!realpath(folder, last->resolved)) {
+            return false;
+        }
+        memcpy(last->given, folder, strlen(folder) + 1);
+    }
+    errno = ENAMETOOLONG;
+    const char *parent = last->resolved[1] ? last->resolved : "";
+    return snprintf(canonical, PATH_MAX, "%s/%s", parent, name) < PATH_MAX;
+}
+
+/* The user chose the file, so it needs no image's ending. */
+static bool add_listed(struct catalog *catalog, struct last_folder *last, const char *path,
+                       struct error *error)
+{
+    char absolute[PATH_MAX];
     struct stat status;
-    const char *absolute = path[0] == '/' ? path : realpath(path, resolved);
-    if (!absolute || stat(absolute, &status) != 0) {
+    if (!resolve_folder(last, path, absolute) || stat(absolute, &status) != 0) {
         return fail_system(error, errno, "cannot open it");
     }
     const struct format *format = format_suggested(path);
@@ -164,8 +192,9 @@ bool images_scan_list(struct catalog *catalog, char *const *paths, size_t count,
     if (count == 0) {
         return fail(error, ERROR_INVALID, "the list of files is empty");
     }
+    struct last_folder last = {"", ""};
     for (size_t index = 0; index < count; index++) {
-        if (!add_listed(catalog, paths[index], error)) {
+        if (!add_listed(catalog, &last, paths[index], error)) {
             return fail_within(error, "%s", paths[index]);
         }
     }

@@ -52,8 +52,8 @@ static bool read_head(struct source *source, struct error *error)
 
     struct stream *stream = &source->stream;
     stream->stored_bytes = (uint64_t)source->status.st_size;
-    stream->inflate = gzdirect(file) ? NULL : codec_gzip;
-    stream->size = stream->inflate ? STREAM_SIZE_UNKNOWN : stream->stored_bytes;
+    stream->packing = gzdirect(file) ? PACKING_NONE : PACKING_GZIP;
+    stream->size = stream->packing ? STREAM_SIZE_UNKNOWN : stream->stored_bytes;
     if (gzrewind(file) != 0) {
         return fail_system(error, errno, "cannot read it");
     }

@@ -30,7 +30,7 @@ bool stream_check_room(const struct stream *stream, uint64_t bytes, struct error
                     " bytes that the header promises; replace the file",
                     stream->size - stream->position, bytes);
     }
-    if (stream->inflate && bytes / DEFLATE_RATIO_MAX > stream->stored_bytes) {
+    if (stream->packing && bytes / DEFLATE_RATIO_MAX > stream->stored_bytes) {
         return fail(error, ERROR_DATA,
                     "the header promises %" PRIu64 " bytes, more than %" PRIu64
                     " compressed bytes can hold; replace the file",

@@ -17,7 +17,7 @@ struct stream {
     /* How it is stored in the catalog's first file. */
     uint64_t offset;
     uint64_t stored_bytes;
-    codec *inflate; /* or NULL */
+    enum packing packing;
     uint32_t checksum;
 };
 

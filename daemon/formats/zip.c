@@ -253,7 +253,7 @@ bool zip_reader_open(struct zip_reader *reader, const struct zip *zip,
         .size = member->size,
         .offset = offset,
         .stored_bytes = member->stored_bytes,
-        .inflate = is_deflated ? codec_deflate : NULL,
+        .packing = is_deflated ? PACKING_DEFLATE : PACKING_NONE,
         .checksum = member->checksum,
     };
     if (inflateInit2(&reader->inflater, -MAX_WBITS) != Z_OK) {

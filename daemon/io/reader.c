@@ -179,40 +179,59 @@ static void transfer_with_ring(struct io_uring *ring, struct transfer *transfers
     }
 }
 
-void reader_read(struct reader *reader, unsigned thread, struct read *reads, size_t count)
+static bool shares_file(const struct read *reads, size_t index)
+{
+    return index && reads[index].path && reads[index].path == reads[index - 1].path;
+}
+
+static void read_all(struct io_uring *ring, struct read *reads, size_t count)
 {
     assert(count <= READS_MAX);
     struct transfer transfers[READS_MAX];
     for (size_t index = 0; index < count; index++) {
         struct read *read = &reads[index];
-        transfers[index] = (struct transfer){.read = read};
-        if (index && read->path == read[-1].path) {
+        transfers[index] = (struct transfer){.read = read, .file = read->spool};
+        if (shares_file(reads, index)) {
             transfers[index].file = transfers[index - 1].file;
             read->result = read[-1].result;
-        } else {
+        } else if (read->path) {
             transfers[index].file = open_file(read);
+        } else {
+            read->result = 0;
         }
     }
 
-    if (reader->ring_count) {
-        transfer_with_ring(&reader->rings[thread], transfers, count);
+    if (ring) {
+        transfer_with_ring(ring, transfers, count);
     } else {
         for (size_t index = 0; index < count; index++) {
             transfer_with_pread(&transfers[index]);
         }
     }
 
+    /* A writer may have come while the bytes were on their way. */
+    int verdict = 0;
     for (size_t index = 0; index < count; index++) {
         struct read *read = &reads[index];
-        /* A writer may have come while the bytes were on their way. */
-        if (!read->result) {
-            read->result = check_unchanged(transfers[index].file, read);
+        if (!read->path || transfers[index].file < 0) {
+            continue;
         }
-        bool is_last_of_file = index + 1 == count || read->path != read[1].path;
-        if (is_last_of_file && transfers[index].file >= 0) {
+        if (!shares_file(reads, index)) {
+            verdict = check_unchanged(transfers[index].file, read);
             close(transfers[index].file);
         }
+        read->result = read->result ? read->result : verdict;
     }
+}
+
+void reader_read(struct reader *reader, unsigned thread, struct read *reads, size_t count)
+{
+    read_all(reader->ring_count ? &reader->rings[thread] : NULL, reads, count);
+}
+
+void read_blocking(struct read *reads, size_t count)
+{
+    read_all(NULL, reads, count);
 }
 
 bool read_check(const struct read *read, struct error *error)

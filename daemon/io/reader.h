@@ -9,12 +9,14 @@
 
 #include <stdint.h>
 
+/* In one call, which also bounds a thread's open files. */
 enum {
     READS_MAX = 32
-}; /* in one call, which also bounds a thread's open files */
+};
 
 struct read {
     const char *path;
+    int spool; /* without a path, the descriptor of a file of the daemon's own */
     uint64_t offset;
     uint64_t bytes;
     uint8_t *target;
@@ -43,6 +45,9 @@ void reader_submit(struct reader *reader, struct task *task);
 
 /* Returns when every read has its result. Neighbours with the same `path` pointer open it once. */
 void reader_read(struct reader *reader, unsigned thread, struct read *reads, size_t count);
+
+/* The same with pread, on any thread that may block. */
+void read_blocking(struct read *reads, size_t count);
 
 /* True if the read succeeded. The message does not name the file. */
 MUST_CHECK bool read_check(const struct read *read, struct error *error);

@@ -1,6 +1,5 @@
 /* Requests that open or describe a dataset. */
 #include "base/memory.h"
-#include "daemon/formats/format.h"
 #include "daemon/server/requests.h"
 #include "proto/messages.h"
 
@@ -92,86 +91,15 @@ void lease_dataset(struct peer *peer, struct dataset *dataset, Gpufeed__Selectio
 
 /* ---- Opening ---- */
 
-/* Every open scans its source again, which is how a change to the files is noticed. */
-struct scan {
-    struct task task;
-    struct peer *peer;
-    struct cache *cache;
-    const Gpufeed__Open *request; /* the peer has it */
-    struct dataset *dataset;
-    struct error error;
-};
-
-static void scan_source(struct task *task, unsigned thread)
+static void lease_opened(struct peer *peer, struct dataset *dataset)
 {
-    struct scan *scan = CONTAINER_OF(task, struct scan, task);
-    const Gpufeed__Open *request = scan->request;
-    struct catalog *catalog = request->is_list
-                                  ? format_scan_list(request->paths, request->n_paths, &scan->error)
-                                  : format_scan(request->paths[0], &scan->error);
-    if (catalog) {
-        scan->dataset = dataset_create(catalog, NULL, scan->cache->devices, &scan->error);
-    } else if (scan->error.code == ERROR_NOT_FOUND && *request->name) {
-        error_append(&scan->error, ", and nothing is published as '%s'", request->name);
-    }
-}
-
-static void source_scanned(struct task *task)
-{
-    struct scan *scan = CONTAINER_OF(task, struct scan, task);
-    if (scan->peer->closing) {
-        cache_discard(scan->cache, scan->dataset);
-    } else if (scan->dataset) {
-        struct dataset *dataset = cache_adopt(scan->cache, scan->dataset);
-        lease_dataset(scan->peer, dataset, scan->request->fields, scan->request->n_fields);
-        dataset_release(dataset);
-    } else {
-        peer_refuse(scan->peer, &scan->error);
-    }
-    peer_release(scan->peer);
-    free(scan);
-}
-
-static bool check_paths(const Gpufeed__Open *request, struct error *error)
-{
-    if (!request->n_paths && *request->name) {
-        return fail(error, ERROR_NOT_FOUND, "nothing is published as '%s'", request->name);
-    }
-    if (!request->n_paths || (request->n_paths > 1 && !request->is_list)) {
-        return fail(error, ERROR_INVALID, "a source is one path, or a list of at least one file");
-    }
-    for (size_t index = 0; index < request->n_paths; index++) {
-        if (request->paths[index][0] != '/') {
-            return fail(error, ERROR_INVALID, "'%s' is not an absolute path",
-                        request->paths[index]);
-        }
-    }
-    return true;
-}
-
-static bool begin_scan(struct peer *peer, const Gpufeed__Open *request, struct error *error)
-{
-    struct scan *scan = allocate(1, sizeof *scan, error);
-    if (!scan) {
-        return false;
-    }
-    scan->task = (struct task){.run = scan_source, .done = source_scanned};
-    scan->peer = peer_retain(peer);
-    scan->cache = &peer->server->cache;
-    scan->request = request;
-    pool_submit(peer->server->scanners, &scan->task);
-    return true;
+    const Gpufeed__Open *request = ((const Gpufeed__Request *)peer->request)->open;
+    lease_dataset(peer, dataset, request->fields, request->n_fields);
 }
 
 void serve_open(struct peer *peer, const Gpufeed__Open *request)
 {
-    struct error error;
-    struct dataset *published = cache_find_published(&peer->server->cache, request->name);
-    if (published) {
-        lease_dataset(peer, published, request->fields, request->n_fields);
-    } else if (!check_paths(request, &error) || !begin_scan(peer, request, &error)) {
-        peer_refuse(peer, &error);
-    }
+    find_source(peer, request, lease_opened);
 }
 
 void serve_attach(struct peer *peer, const Gpufeed__Attach *request)

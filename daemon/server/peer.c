@@ -24,12 +24,25 @@ void peer_release(struct peer *peer)
     }
 }
 
+void peer_end_view(struct peer *peer)
+{
+    if (peer->view.column) {
+        column_remove_view(peer->view.column, peer->view.device);
+        dataset_remove_user(peer->view.column->dataset);
+        peer->view.column = NULL;
+    }
+}
+
 static void give_back(uv_handle_t *handle)
 {
     struct peer *peer = handle->data;
-    if (peer->fetch) {
-        fetch_cancel(peer->fetch);
+    if (peer->fill) {
+        fill_cancel(peer->fill);
     }
+    if (peer->scan) {
+        peer->scan->is_cancelled = true;
+    }
+    peer_end_view(peer);
     feed_destroy(peer->feed);
     upload_destroy(peer->upload);
     table_release(peer->table);
@@ -86,6 +99,7 @@ static void dispatch(struct peer *peer, ProtobufCMessage *message)
     }
     protobuf_c_message_free_unpacked(peer->request, NULL);
     peer->request = message;
+    peer->asked_at = uv_hrtime();
     peer->callbacks->request(peer, (const Gpufeed__Request *)message);
     if (!peer->busy) {
         protobuf_c_message_free_unpacked(peer->request, NULL);

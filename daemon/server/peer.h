@@ -6,6 +6,7 @@
 
 #include "daemon/cache/upload.h"
 #include "daemon/feed/feed.h"
+#include "daemon/feed/fill.h"
 #include "proto/channel.h"
 
 #include <sys/socket.h>
@@ -29,13 +30,23 @@ struct peer {
     bool closing;
 
     bool greeted;
+    bool wants_progress;
     bool busy;                 /* a reply is owed */
     ProtobufCMessage *request; /* if so, what it is owed for; kept until the next one comes */
+    uint64_t asked_at;         /* by uv_hrtime */
 
     struct table *table;
     struct upload *upload;
     struct feed *feed;
-    struct fetch *fetch; /* of a view that is being filled */
+    struct {
+        struct column *column; /* of the table */
+        struct device *device;
+    } view;
+
+    /* Work that a reply is waiting for. */
+    struct fill *fill;
+    struct scan_watch *scan;
+    const char *scanned_path;
 
     struct peer *prev;
     struct peer *next;
@@ -61,3 +72,6 @@ struct outlet peer_outlet(struct peer *peer);
 /* These end a request. */
 void peer_reply(struct peer *peer, const Gpufeed__Reply *reply);
 void peer_refuse(struct peer *peer, const struct error *error);
+
+/* Gives back the view that the peer has, or was about to have. */
+void peer_end_view(struct peer *peer);

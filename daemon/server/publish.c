@@ -56,7 +56,7 @@ static void step_ended(void *context, const struct error *failure)
                                                               : acknowledge_piece(peer, &error))) {
         return;
     }
-    peer_refuse(peer, failure ? failure : &error);
+    refuse_or_defer(peer, failure ? failure : &error);
     end_upload(peer);
 }
 
@@ -65,7 +65,7 @@ void serve_publish(struct peer *peer, const Gpufeed__Publish *request)
     struct error error;
     peer->upload = upload_create(&peer->server->cache, request, step_ended, peer, &error);
     if (!peer->upload) {
-        peer_refuse(peer, &error);
+        refuse_or_defer(peer, &error);
     }
 }
 

@@ -1,10 +1,20 @@
 #include "daemon/server/requests.h"
 
 #include "base/log.h"
+#include "daemon/cache/eviction.h"
 #include "proto/messages.h"
 
 #include <fcntl.h>
 #include <unistd.h>
+
+void refuse_or_defer(struct peer *peer, const struct error *error)
+{
+    struct error answer = *error;
+    if (error->code == ERROR_MEMORY && evict_for_refusals(&peer->server->cache, peer->asked_at)) {
+        answer.code = ERROR_BUSY;
+    }
+    peer_refuse(peer, &answer);
+}
 
 static bool check_greeting(const struct peer *peer, const Gpufeed__Hello *hello,
                            struct error *error)
@@ -36,6 +46,7 @@ static void serve_hello(struct peer *peer, const Gpufeed__Hello *request)
     hello.oldest_version = hello.newest_version;
     hello.release = GPUFEED_VERSION;
     peer->greeted = true;
+    peer->wants_progress = request->wants_progress;
     peer_reply(peer, &REPLY(HELLO, hello, &hello));
 }
 
@@ -44,10 +55,9 @@ static void serve_feed(struct peer *peer, const Gpufeed__Feed *request)
     struct server *server = peer->server;
     struct error error;
     peer->busy = false;
-    peer->feed = feed_create(&server->cache, &server->intake, server->drawers, request,
-                             peer_outlet(peer), &error);
+    peer->feed = feed_create(&server->intake, server->drawers, request, peer_outlet(peer), &error);
     if (!peer->feed) {
-        peer_refuse(peer, &error);
+        refuse_or_defer(peer, &error);
     }
 }
 
@@ -92,6 +102,7 @@ void serve_request(struct peer *peer, const Gpufeed__Request *request)
         return;
     }
     peer->busy = true;
+    progress_watch(peer->server);
     switch (request->kind_case) {
     case GPUFEED__REQUEST__KIND_HELLO:
         serve_hello(peer, request->hello);
@@ -122,6 +133,15 @@ void serve_request(struct peer *peer, const Gpufeed__Request *request)
         break;
     case GPUFEED__REQUEST__KIND_NAMES:
         serve_names(peer, request->names);
+        break;
+    case GPUFEED__REQUEST__KIND_INSPECT:
+        serve_inspect(peer, request->inspect);
+        break;
+    case GPUFEED__REQUEST__KIND_LOAD:
+        serve_load(peer, request->load);
+        break;
+    case GPUFEED__REQUEST__KIND_DROP:
+        serve_drop(peer, request->drop);
         break;
     case GPUFEED__REQUEST__KIND_STATUS:
         serve_status(peer);

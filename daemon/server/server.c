@@ -15,6 +15,8 @@ enum {
     /* Scans have threads of their own, so that a slow file system delays no allocation. */
     SCANNER_THREADS = 4,
     ERRAND_THREADS = 4,
+    /* One stream keeps a thread for as long as it takes to unpack. */
+    UNPACKER_THREADS = 4,
     /* Draws have too, so that a GPU's loader never waits behind batches for the CPU. */
     DRAWER_THREADS = 4,
     ACCEPT_PAUSE_MILLISECONDS = 100,
@@ -86,6 +88,7 @@ static bool start_handles(struct server *server, struct error *error)
     static const int numbers[COUNT_OF(server->signals)] = {SIGINT, SIGTERM};
     uv_timer_init(&server->loop, &server->accept_pause);
     uv_timer_init(&server->loop, &server->idle);
+    uv_timer_init(&server->loop, &server->progress);
     int result = uv_poll_init(&server->loop, &server->arrivals, server->listener.socket);
     for (size_t index = 0; result == 0 && index < COUNT_OF(numbers); index++) {
         result = uv_signal_init(&server->loop, &server->signals[index]);
@@ -105,12 +108,17 @@ static bool start_parts(struct server *server, const struct server_options *opti
         return false;
     }
     server->cache.devices = server->devices;
+    server->cache.folder = options->cache_folder;
+    server->intake.loop = loop;
+    server->intake.cache = &server->cache;
     server->intake.host = server->devices->host;
+    server->intake.unpackers = pool_create(loop, "unpacker", UNPACKER_THREADS, error);
     server->cache.errands = pool_create(loop, "errand", ERRAND_THREADS, error);
     server->scanners = pool_create(loop, "scanner", SCANNER_THREADS, error);
     server->drawers = pool_create(loop, "drawer", DRAWER_THREADS, error);
     server->intake.reader = reader_create(loop, error);
-    return server->cache.errands && server->scanners && server->drawers && server->intake.reader;
+    return server->cache.errands && server->scanners && server->drawers && server->intake.reader &&
+           server->intake.unpackers;
 }
 
 struct server *server_create(const struct server_options *options, struct error *error)
@@ -167,6 +175,7 @@ void server_stop(struct server *server)
     close_handle(&server->arrivals);
     close_handle(&server->accept_pause);
     close_handle(&server->idle);
+    close_handle(&server->progress);
     /* With these closed, a second signal ends a daemon that is slow to stop. */
     for (size_t index = 0; index < COUNT_OF(server->signals); index++) {
         close_handle(&server->signals[index]);
@@ -183,6 +192,7 @@ void server_destroy(struct server *server)
 {
     server_stop(server);
     reader_destroy(server->intake.reader);
+    pool_destroy(server->intake.unpackers);
     pool_destroy(server->scanners);
     pool_destroy(server->drawers);
     pool_destroy(server->cache.errands);

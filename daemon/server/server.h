@@ -8,6 +8,7 @@
 struct server_options {
     struct sockaddr_un address;
     struct devices_options devices;
+    struct spool_folder cache_folder;
     uint64_t idle_seconds; /* leave after so long with no client; 0 is never */
 };
 
@@ -17,6 +18,7 @@ struct server {
     uv_poll_t arrivals;
     uv_timer_t accept_pause;
     uv_timer_t idle;
+    uv_timer_t progress;
     uv_signal_t signals[2];
     uint64_t idle_seconds;
     bool stopping;

@@ -1,46 +1,40 @@
-/* A view is a whole field, brought into one device's cache and handed over as that cache's
- * segments. */
+/* A view is a whole field, brought into one device's cache and handed over as that cache itself. */
 #include "base/memory.h"
+#include "daemon/cache/eviction.h"
 #include "daemon/server/requests.h"
 #include "proto/messages.h"
 
 #include <stdlib.h>
 
+/* While it is being filled. */
 struct view {
     struct peer *peer;
     struct table *table;
     const struct member *member;
     struct device *device;
-    struct fetch *fetch;
-    uint64_t rows[]; /* the first of each chunk */
 };
 
-static uint64_t field_bytes(const struct column *column)
+static const struct region *region_of(const struct view *view)
 {
-    return column->field->rows * column->row_bytes;
+    return view->member->column->replicas[view->device->index].region;
 }
 
-static bool refuse_for_size(const struct member *member, const struct device *device,
-                            struct error *error)
+static bool refuse_for_size(const struct view *view, struct error *error)
 {
+    const struct ledger *ledger = &view->device->ledger;
     return fail(error, ERROR_NO_VIEW,
                 "field '%s' takes %s, and the %s cache has no room for all of it; use a loader or "
                 "numpy(), or start the daemon with a larger %s",
-                member->name, size_text(field_bytes(member->column)).text, device->ledger.name,
-                device->ledger.option);
+                view->member->name, size_text(column_cached_bytes(view->member->column)).text,
+                ledger->name, ledger->option);
 }
 
 static bool check_cached(const struct view *view, struct error *error)
 {
     const struct column *column = view->member->column;
-    const struct sample *samples = fetch_samples(view->fetch, 0);
     for (uint64_t chunk = 0; column->row_bytes && chunk < column->chunk_count; chunk++) {
-        if (samples[chunk].whereabouts == SAMPLE_FAILED) {
-            *error = *samples[chunk].error;
-            return false;
-        }
         if (!column_find(column, view->device, chunk)) {
-            return refuse_for_size(view->member, view->device, error);
+            return refuse_for_size(view, error);
         }
     }
     return true;
@@ -49,7 +43,7 @@ static bool check_cached(const struct view *view, struct error *error)
 static void hand_over(struct view *view)
 {
     const struct column *column = view->member->column;
-    const struct region *region = column->replicas[view->device->index].region;
+    const struct region *region = region_of(view);
     const struct outlet outlet = peer_outlet(view->peer);
     for (size_t index = 0; index < region->segment_count; index++) {
         announce_segment(&outlet, region->segments[index]);
@@ -60,26 +54,31 @@ static void hand_over(struct view *view)
     peer_reply(view->peer, &REPLY(ARRAY, array, &message.array));
 }
 
-static void fetched(void *context)
+static bool stop_at_bad(void *context, uint64_t row, uint64_t count, const struct error *error)
+{
+    return false;
+}
+
+static void filled(void *context, const struct error *failure)
 {
     struct view *view = context;
+    struct peer *peer = view->peer;
     struct error error;
-    if (!check_cached(view, &error)) {
-        peer_refuse(view->peer, &error);
-    } else if (!view->peer->closing) {
+    peer->fill = NULL;
+    if (failure || !check_cached(view, &error)) {
+        peer_end_view(peer);
+        peer_refuse(peer, failure ? failure : &error);
+    } else {
         hand_over(view);
     }
-    view->peer->fetch = NULL;
-    fetch_destroy(view->fetch);
     table_release(view->table);
-    peer_release(view->peer);
+    peer_release(peer);
     free(view);
 }
 
 static bool check_viewable(const struct member *member, struct device *device, struct error *error)
 {
-    struct column *column = member->column;
-    if (!column->is_dense) {
+    if (!member->column->is_dense) {
         return fail(error, ERROR_NO_VIEW,
                     "field '%s' is cached as image files, not as one array; use a loader",
                     member->name);
@@ -88,57 +87,62 @@ static bool check_viewable(const struct member *member, struct device *device, s
         return fail(error, ERROR_NO_VIEW, "%s cannot share its cache; use a loader or numpy()",
                     device->name);
     }
-    return column_prepare(column, device, error) &&
-           (region_has_room(column->replicas[device->index].region, 0, field_bytes(column)) ||
-            refuse_for_size(member, device, error));
+    return column_prepare(member->column, device, error);
 }
 
-static bool begin_view(struct peer *peer, const Gpufeed__View *request, struct error *error)
+/* The column is kept by now, so the room comes from others. */
+static bool make_room(const struct view *view, struct error *error)
 {
-    struct server *server = peer->server;
-    struct table *table = table_find(&server->cache, request->token, error);
-    const struct member *member = table ? table_member(table, request->field, error) : NULL;
-    struct device *device = member ? devices_find(server->devices, request->device, error) : NULL;
-    if (!device || !check_viewable(member, device, error)) {
-        return false;
+    const struct column *column = view->member->column;
+    const struct region *region = region_of(view);
+    uint64_t lack =
+        ledger_lack(&view->device->ledger, region->capacity - region->backed, FOR_KEEPS);
+    if (column->retreat.is_under_way ||
+        (lack && evict_bytes(column->dataset->cache, view->device, lack))) {
+        return fail(error, ERROR_BUSY, "the cache is making room");
     }
+    return !lack || refuse_for_size(view, error);
+}
 
-    const struct column *column = member->column;
-    struct view *view =
-        allocate(1, sizeof *view + column->chunk_count * sizeof view->rows[0], error);
-    if (!view) {
-        return false;
-    }
-    for (uint64_t chunk = 0; chunk < column->chunk_count; chunk++) {
-        view->rows[chunk] = chunk * column->chunk_rows;
-    }
-    const struct fetch_request fetch = {
-        .device = device,
-        .columns = &member->column,
+static bool begin_filling(struct view *view, struct error *error)
+{
+    struct peer *peer = view->peer;
+    struct column *column = view->member->column;
+    peer->view.column = column;
+    peer->view.device = view->device;
+    column_add_view(column, view->device);
+    dataset_add_user(column->dataset);
+
+    const struct fill_request request = {
+        .device = view->device,
+        .columns = &view->member->column,
         .column_count = 1,
-        .rows = view->rows,
-        .row_count = column->chunk_count,
-        .done = fetched,
+        .bad = stop_at_bad,
+        .done = filled,
         .context = view,
     };
-    view->fetch = fetch_create(&server->intake, &fetch, error);
-    if (!view->fetch) {
-        free(view);
-        return false;
-    }
-    view->peer = peer_retain(peer);
-    view->table = table_retain(table);
-    view->member = member;
-    view->device = device;
-    peer->fetch = view->fetch;
-    fetch_start(view->fetch);
-    return true;
+    peer->fill = make_room(view, error) ? fill_start(&peer->server->intake, &request, error) : NULL;
+    return peer->fill != NULL;
 }
 
 void serve_view(struct peer *peer, const Gpufeed__View *request)
 {
+    struct server *server = peer->server;
     struct error error;
-    if (!begin_view(peer, request, &error)) {
-        peer_refuse(peer, &error);
+    struct table *table = table_find(&server->cache, request->token, &error);
+    const struct member *member = table ? table_member(table, request->field, &error) : NULL;
+    struct device *device = member ? devices_find(server->devices, request->device, &error) : NULL;
+    struct view *view =
+        device && check_viewable(member, device, &error) ? allocate(1, sizeof *view, &error) : NULL;
+    if (view) {
+        *view = (struct view){peer, table, member, device};
     }
+    if (!view || !begin_filling(view, &error)) {
+        free(view);
+        peer_end_view(peer);
+        refuse_or_defer(peer, &error);
+        return;
+    }
+    table_retain(table);
+    peer_retain(peer);
 }

@@ -257,12 +257,14 @@ def test_a_long_path_leaves_room_for_the_cause(tmp_path):
     assert_says(caught, "0000.jpg", "not a JPEG")
 
 
-def test_a_compressed_array_that_no_cache_holds_is_refused(tmp_path, start_daemon, device):
-    daemon = start_daemon("--host-memory", "16MiB", "--device-memory", "16MiB")
+def test_a_compressed_array_that_nothing_has_room_for_is_refused(tmp_path, start_daemon, device):
+    daemon = start_daemon(
+        "--host-memory", "16MiB", "--device-memory", "16MiB", "--cache-size", "1M"
+    )
     np.savez_compressed(tmp_path / "zeros.npz", zeros=np.zeros((400, 100_000), np.uint8))
     with pytest.raises(gpufeed.BudgetError) as caught:
         gpufeed.open(tmp_path / "zeros.npz", device=device).loader(2).peek()
-    assert_says(caught, "zeros.npz", "'zeros'", "38.1 MiB", "numpy.save", "-memory")
+    assert_says(caught, ".npz", "fits in no cache", "--cache-size")
     assert daemon.dataset(tmp_path / "zeros.npz")["host_bytes"] == 0
 
 

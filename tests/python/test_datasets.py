@@ -96,7 +96,7 @@ def test_picks_of_picks_compose(dataset):
 
 @pytest.mark.parametrize("key", [(0, 1), 1.5, [[0]], [True, False], "x", None], ids=str)
 def test_a_field_is_indexed_by_rows_alone(on_host, key):
-    with pytest.raises(gpufeed.ArgumentError, match="by rows alone"):
+    with pytest.raises(gpufeed.ArgumentError, match=r"by rows alone|rows are chosen by"):
         on_host["image"][key]
 
 

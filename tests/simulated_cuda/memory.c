@@ -167,6 +167,36 @@ int cuMemGetAllocationGranularity(size_t *bytes,
     return CUDA_OK;
 }
 
+static uint64_t taken_by_others(void)
+{
+    const char *path = getenv("GPUFEED_SIMULATED_TAKEN");
+    FILE *file = path ? fopen(path, "re") : NULL;
+    char text[32] = "";
+    if (file) {
+        text[fread(text, 1, sizeof text - 1, file)] = '\0';
+        fclose(file);
+    }
+    return strtoull(text, NULL, 10) * MIB;
+}
+
+static uint64_t free_bytes_of(int number)
+{
+    uint64_t taken = taken_by_others();
+    const struct range *mapping = NULL;
+    DL_FOREACH(mappings, mapping) {
+        taken += mapping->number == number ? mapping->end - mapping->begin : 0;
+    }
+    return GPU_BYTES - MIN(taken, GPU_BYTES);
+}
+
+int cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes)
+{
+    BEGIN_CALL(WITH_CONTEXT);
+    *free_bytes = free_bytes_of(context_current()->number);
+    *total_bytes = GPU_BYTES;
+    return CUDA_OK;
+}
+
 int cuMemCreate(cuda_allocation *allocation, size_t bytes,
                 const struct cuda_allocation_properties *properties, unsigned long long flags)
 {
@@ -182,7 +212,7 @@ int cuMemCreate(cuda_allocation *allocation, size_t bytes,
     int number = context_of_device(properties->location.ordinal)->number;
     snprintf(name, sizeof name, ALLOCATION_NAME "%d", number);
     int file = memfd_create(name, MFD_CLOEXEC);
-    if (bytes > GPU_BYTES || ftruncate(file, (off_t)bytes) < 0 ||
+    if (bytes > free_bytes_of(number) || ftruncate(file, (off_t)bytes) < 0 ||
         write(file, litter, sizeof litter) < 0) {
         close(file);
         return CUDA_OUT_OF_MEMORY;

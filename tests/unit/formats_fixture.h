@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/size.h"
 #include "daemon/formats/format.h"
+#include "tests/unit/decoding.h"
 
 #include <fcntl.h>
 #include <ftw.h>
@@ -113,7 +114,7 @@ static inline struct npy make_npy(uint8_t version, const char *header, const voi
 static inline void scan(const char *path)
 {
     catalog_destroy(catalog);
-    catalog = format_scan(path, &error);
+    catalog = format_scan(path, NULL, &error);
     if (!catalog) {
         fail_msg("%s", error.message);
         abort();
@@ -122,7 +123,7 @@ static inline void scan(const char *path)
 
 static inline void assert_refused(const char *path, enum error_code code, const char *message)
 {
-    assert_null(format_scan(path, &error));
+    assert_null(format_scan(path, NULL, &error));
     assert_string_equal(error.message, message);
     assert_int_equal(error.code, code);
 }
@@ -165,7 +166,7 @@ static inline void assert_rows(size_t index, uint64_t first_row, const void *exp
     close(descriptor);
     free(path);
 
-    assert_true(encoding_decode(&field->encoding, &payload, &error));
+    assert_true(decode_whole(&field->encoding, &payload, &error));
     assert_int_equal(payload.buffer.size, size);
     assert_memory_equal(payload.buffer.data, expected, size);
     buffer_destroy(&payload.buffer);

@@ -1,6 +1,7 @@
 #include "base/memory.h"
 #include "base/size.h"
 #include "daemon/codecs/codec.h"
+#include "tests/unit/decoding.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -63,7 +64,7 @@ static void append_deflated(const void *data, size_t size, int window)
 
 static void assert_decodes(struct encoding encoding, const void *expected, size_t size)
 {
-    if (!encoding_decode(&encoding, &payload, &error)) {
+    if (!decode_whole(&encoding, &payload, &error)) {
         fail_msg("%s", error.message);
     }
     assert_int_equal(payload.buffer.size, size);
@@ -72,7 +73,7 @@ static void assert_decodes(struct encoding encoding, const void *expected, size_
 
 static void assert_refused(struct encoding encoding, enum error_code code, const char *message)
 {
-    assert_false(encoding_decode(&encoding, &payload, &error));
+    assert_false(decode_whole(&encoding, &payload, &error));
     assert_string_equal(error.message, message);
     assert_int_equal(error.code, code);
 }
@@ -80,7 +81,7 @@ static void assert_refused(struct encoding encoding, enum error_code code, const
 static struct encoding gzip(uint64_t skipped_bytes, uint64_t kept_bytes)
 {
     return (struct encoding){
-        {codec_gzip}, .skipped_bytes = skipped_bytes, .kept_bytes = kept_bytes};
+        .packing = PACKING_GZIP, .skipped_bytes = skipped_bytes, .kept_bytes = kept_bytes};
 }
 
 static void an_empty_chain_changes_nothing(void **state)
@@ -95,12 +96,12 @@ static void codecs_run_in_the_order_added(void **state)
     (void)state;
     struct encoding encoding = {
         .shape = {DTYPE_UINT16, 1, {2}},
+        .packing = PACKING_GZIP,
         .kept_bytes = 12,
         .record_bytes = 3,
         .member_offset = 1,
         .record_axes = 1,
     };
-    encoding_add(&encoding, codec_gzip);
     encoding_add(&encoding, codec_member);
     encoding_add(&encoding, codec_byte_swap);
     encoding_add(&encoding, codec_transpose);
@@ -175,18 +176,9 @@ static void a_long_stream_is_refused(void **state)
                    "the compressed data holds more than the 3 bytes that its header promises");
 }
 
-static void inflating_stays_within_the_budget(void **state)
-{
-    (void)state;
-    append_deflated("abcd", 4, GZIP);
-    assert_refused(gzip(0, GIB), ERROR_MEMORY,
-                   "1.0 GiB is needed, but the host budget of 16.0 MiB has 12.0 MiB left; "
-                   "start the daemon with a larger --host-memory");
-}
-
 /* The check value of CRC-32 is that of these nine digits. */
 static const struct encoding digits = {
-    .chain = {codec_deflate},
+    .packing = PACKING_DEFLATE,
     .skipped_bytes = 4,
     .kept_bytes = 5,
     .checksum = 0xcbf43926,
@@ -315,7 +307,6 @@ int main(void)
         TEST(gzip_refuses_rubbish_at_the_end),
         TEST(a_short_stream_is_refused),
         TEST(a_long_stream_is_refused),
-        TEST(inflating_stays_within_the_budget),
         TEST(deflate_sums_the_skipped_bytes_too),
         TEST(deflate_verifies_the_checksum),
         TEST(member_keeps_one_sample_of_each_record),

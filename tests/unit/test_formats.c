@@ -23,7 +23,7 @@ static void an_unreadable_file_is_a_matter_of_permission(void **state)
     assert_int_equal(chmod("x.idx", 0), 0);
     /* Root may read anything. For other users this does nothing. */
     setfsuid(NOBODY);
-    catalog = format_scan("x.idx", &error);
+    catalog = format_scan("x.idx", NULL, &error);
     setfsuid(geteuid());
     assert_null(catalog);
     assert_string_equal(error.message, "x.idx: cannot open it: Permission denied");

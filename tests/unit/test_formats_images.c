@@ -30,7 +30,7 @@ static void assert_samples(const char *expected)
 static void scan_list(char *const *paths, size_t count)
 {
     catalog_destroy(catalog);
-    catalog = format_scan_list(paths, count, &error);
+    catalog = format_scan_list(paths, count, NULL, &error);
     assert_non_null(catalog);
 }
 
@@ -262,7 +262,7 @@ static void a_list_names_the_entry_at_fault(void **state)
     };
     TOUCH("d/a.jpg", "x.npy");
     for (size_t index = 0; index < COUNT_OF(cases); index++) {
-        assert_null(format_scan_list((char *[]){"d/a.jpg", cases[index][0]}, 2, &error));
+        assert_null(format_scan_list((char *[]){"d/a.jpg", cases[index][0]}, 2, NULL, &error));
         assert_string_equal(error.message, cases[index][1]);
     }
 }
@@ -270,7 +270,7 @@ static void a_list_names_the_entry_at_fault(void **state)
 static void an_empty_list_is_invalid(void **state)
 {
     (void)state;
-    assert_null(format_scan_list(NULL, 0, &error));
+    assert_null(format_scan_list(NULL, 0, NULL, &error));
     assert_string_equal(error.message, "the list of files is empty");
     assert_int_equal(error.code, ERROR_INVALID);
 }

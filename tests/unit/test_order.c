@@ -11,7 +11,11 @@ static int64_t indices[ROWS_MAX];
 
 static struct order shuffled(uint64_t length, uint64_t batch_size)
 {
-    return (struct order){.length = length, .batch_size = batch_size, .world = 1, .shuffle = true};
+    return (struct order){.population = {.count = length, .step = 1},
+                          .length = length,
+                          .batch_size = batch_size,
+                          .world = 1,
+                          .shuffle = true};
 }
 
 static void draw_batch(struct order order, uint64_t epoch, uint64_t samples)
@@ -208,7 +212,8 @@ static void a_position_past_the_end_settles_on_the_next_epoch(void **state)
 static void chosen_rows_come_in_their_order_when_not_shuffled(void **state)
 {
     const uint64_t chosen[] = {9, 2, 2, 7};
-    draw_batch((struct order){.length = 4, .rows = chosen, .batch_size = 4, .world = 1}, 5, 0);
+    draw_batch((struct order){.population = {4, chosen}, .length = 4, .batch_size = 4, .world = 1},
+               5, 0);
     assert_memory_equal(rows, chosen, sizeof chosen);
     assert_memory_equal(indices, chosen, sizeof chosen);
 }

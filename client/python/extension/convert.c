@@ -28,6 +28,13 @@ PyObject *text_object(const char *text)
     return text ? PyUnicode_DecodeFSDefault(text) : Py_NewRef(Py_None);
 }
 
+PyObject *take_json(gf_status status, char *json)
+{
+    PyObject *result = json ? PyUnicode_FromString(json) : raise_status(status);
+    free(json);
+    return result;
+}
+
 /* Takes the item's reference. If it is NULL, drops the tuple and returns NULL. */
 static PyObject *set_item(PyObject *tuple, size_t index, PyObject *item)
 {

@@ -26,6 +26,9 @@
 /* Raises the exception for a status, and returns NULL. */
 PyObject *raise_status(gf_status status);
 
+/* Ends a call that answers in JSON, and frees that. */
+PyObject *take_json(gf_status status, char *json);
+
 PyObject *text_object(const char *text);
 PyObject *text_tuple(const char *const *texts, size_t count);
 PyObject *number_tuple(const int64_t *numbers, size_t count);
@@ -70,4 +73,5 @@ PyObject *dataset_publish(PyObject *module, PyObject *arguments);
 PyObject *dataset_describe(PyObject *module, PyObject *capsule);
 PyObject *dataset_names(PyObject *module, PyObject *arguments);
 PyObject *dataset_read(PyObject *module, PyObject *arguments);
+PyObject *dataset_load(PyObject *module, PyObject *arguments);
 PyObject *dataset_view(PyObject *module, PyObject *arguments);

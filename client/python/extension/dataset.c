@@ -216,6 +216,22 @@ PyObject *dataset_read(PyObject *module, PyObject *arguments)
     return arrays;
 }
 
+PyObject *dataset_load(PyObject *module, PyObject *arguments)
+{
+    gf_dataset *dataset = NULL;
+    const char *rows = NULL;
+    Py_ssize_t rows_bytes = 0;
+    const char *device = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&y#s", to_dataset, &dataset, &rows, &rows_bytes, &device)) {
+        return NULL;
+    }
+    gf_status status = GF_OK;
+    char *json = NULL;
+    UNLOCKED(status, gf_dataset_load(dataset, (const uint64_t *)rows,
+                                     (size_t)rows_bytes / sizeof(uint64_t), device, &json));
+    return take_json(status, json);
+}
+
 PyObject *dataset_view(PyObject *module, PyObject *arguments)
 {
     gf_dataset *dataset = NULL;

@@ -39,6 +39,18 @@ static bool parse_transform(PyObject *item, void *target, struct scratch **scrat
     return transform->arguments != NULL;
 }
 
+/* Packed rows, or a range as (first, count, step). */
+static bool parse_rows(PyObject *rows, gf_loader_options *options)
+{
+    Py_ssize_t size = 0;
+    bool is_range = PyTuple_Check(rows);
+    bool parsed =
+        is_range ? PyArg_ParseTuple(rows, "KnL", &options->first_row, &size, &options->row_step)
+                 : PyArg_Parse(rows, "y#", &options->rows, &size);
+    options->row_count = (size_t)size / (is_range ? 1 : sizeof *options->rows);
+    return parsed;
+}
+
 static bool parse_options(PyObject *tuple, gf_loader_options *options, struct scratch **scratch)
 {
     int shuffle = 0;
@@ -48,15 +60,20 @@ static bool parse_options(PyObject *tuple, gf_loader_options *options, struct sc
     PyObject *transforms = NULL;
     PyObject *stream = NULL;
     int classic = 0;
-    Py_ssize_t rows_bytes = 0;
-    if (!PyArg_ParseTuple(tuple, "KpKppIIsOOIOpy#", &options->batch_size, &shuffle, &options->seed,
-                          &drop_last, &pad_last, &options->rank, &options->world, &options->device,
-                          &fields, &transforms, &options->prefetch, &stream, &classic,
-                          &options->rows, &rows_bytes)) {
+    PyObject *rows = NULL;
+    Py_ssize_t weights_bytes = 0;
+    int skip_bad = 0;
+    if (!PyArg_ParseTuple(tuple, "KpKppIIsOOIOpOy#Kp", &options->batch_size, &shuffle,
+                          &options->seed, &drop_last, &pad_last, &options->rank, &options->world,
+                          &options->device, &fields, &transforms, &options->prefetch, &stream,
+                          &classic, &rows, &options->weights, &weights_bytes, &options->num_samples,
+                          &skip_bad) ||
+        !parse_rows(rows, options)) {
         return false;
     }
     options->classic_ipc = classic;
-    options->row_count = (size_t)rows_bytes / sizeof *options->rows;
+    options->weight_count = (size_t)weights_bytes / sizeof *options->weights;
+    options->skip_bad = skip_bad;
     options->in_order = !shuffle;
     options->drop_last = drop_last;
     options->pad_last = pad_last;
@@ -199,6 +216,18 @@ static PyObject *make_batch(const struct feed_object *self, const gf_batch *batc
     return result;
 }
 
+static bool warn_of_skip(const gf_batch *batch)
+{
+    PyObject *errors = PyImport_ImportModule("gpufeed._errors");
+    PyObject *result =
+        errors ? PyObject_CallMethod(errors, "warn_of_skip", "N", text_object(batch->skip_reason))
+               : NULL;
+    bool warned = result != NULL;
+    Py_XDECREF(result);
+    Py_XDECREF(errors);
+    return warned;
+}
+
 static PyObject *feed_next(PyObject *object, PyObject *unused)
 {
     struct feed_object *self = (struct feed_object *)object;
@@ -213,6 +242,11 @@ static PyObject *feed_next(PyObject *object, PyObject *unused)
     self->is_waiting = false;
 
     PyObject *result = status == GF_OK ? make_batch(self, batch) : raise_status(status);
+    bool is_first_skip =
+        result && batch->skipped && batch->skipped == gf_loader_statistics(loader)->skipped;
+    if (is_first_skip && !warn_of_skip(batch)) {
+        Py_CLEAR(result);
+    }
     gf_batch_release(batch);
     return result;
 }
@@ -263,9 +297,10 @@ static PyObject *feed_stats(PyObject *object, PyObject *unused)
         return NULL;
     }
     const gf_loader_stats *stats = gf_loader_statistics(loader);
-    return Py_BuildValue("{sKsdsKsKsKsN}", "batches", stats->batches, "waited", stats->waited,
-                         "group_size", stats->group_size, "prefetch", stats->window_size,
-                         "slot_bytes", stats->slot_bytes, "segments", list_segments(loader));
+    return Py_BuildValue("{sKsKsdsKsKsKsN}", "batches", stats->batches, "skipped", stats->skipped,
+                         "waited", stats->waited, "group_size", stats->group_size, "prefetch",
+                         stats->window_size, "slot_bytes", stats->slot_bytes, "segments",
+                         list_segments(loader));
 }
 
 static PyMethodDef methods[] = {

@@ -10,6 +10,24 @@ static bool is_interrupted(void *context)
     return interrupted;
 }
 
+/* A Ctrl-C that lands in the drawing is raised again later, since this cannot fail. */
+static void show_progress(void *context, const gf_progress *progress)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *raised[3];
+    PyErr_Fetch(&raised[0], &raised[1], &raised[2]);
+    PyObject *module = PyImport_ImportModule("gpufeed._progress");
+    const char *line = progress ? progress->line : NULL;
+    PyObject *result = module ? PyObject_CallMethod(module, "show", "N", text_object(line)) : NULL;
+    Py_XDECREF(result);
+    Py_XDECREF(module);
+    if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) {
+        PyErr_SetInterrupt();
+    }
+    PyErr_Restore(raised[0], raised[1], raised[2]);
+    PyGILState_Release(state);
+}
+
 static void close_client(PyObject *capsule)
 {
     gf_client_close(PyCapsule_GetPointer(capsule, CLIENT_CAPSULE));
@@ -17,7 +35,8 @@ static void close_client(PyObject *capsule)
 
 static PyObject *connect_client(PyObject *module, PyObject *arguments)
 {
-    gf_client_options options = {GF_OPTIONS(gf_client_options), .interrupted = is_interrupted};
+    gf_client_options options = {GF_OPTIONS(gf_client_options), .interrupted = is_interrupted,
+                                 .progress = show_progress};
     if (!PyArg_ParseTuple(arguments, "yy", &options.socket, &options.daemon_program)) {
         return NULL;
     }
@@ -35,6 +54,19 @@ static PyObject *connect_client(PyObject *module, PyObject *arguments)
     }
     return Py_BuildValue("NNN", capsule, text_object(gf_client_socket(client)),
                          PyBool_FromLong(gf_client_started_daemon(client)));
+}
+
+static PyObject *drop(PyObject *module, PyObject *arguments)
+{
+    gf_client *client = NULL;
+    const char *name = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&y", to_client, &client, &name)) {
+        return NULL;
+    }
+    gf_status status = GF_OK;
+    char *json = NULL;
+    UNLOCKED(status, gf_client_drop(client, name, &json));
+    return take_json(status, json);
 }
 
 static PyObject *find_device(PyObject *module, PyObject *arguments)
@@ -77,6 +109,7 @@ static PyObject *collect(PyObject *module, PyObject *unused)
 
 static PyMethodDef functions[] = {
     {"connect", connect_client, METH_VARARGS, NULL},
+    {"drop", drop, METH_VARARGS, NULL},
     {"find_device", find_device, METH_VARARGS, NULL},
     {"device_of", device_of, METH_O, NULL},
     {"wait", wait_for_device, METH_VARARGS, NULL},
@@ -89,6 +122,7 @@ static PyMethodDef functions[] = {
     {"describe", dataset_describe, METH_O, NULL},
     {"names", dataset_names, METH_VARARGS, NULL},
     {"read", dataset_read, METH_VARARGS, NULL},
+    {"load", dataset_load, METH_VARARGS, NULL},
     {"view", dataset_view, METH_VARARGS, NULL},
     {0},
 };

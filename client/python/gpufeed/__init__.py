@@ -33,7 +33,7 @@ from gpufeed._errors import (
 )
 from gpufeed._field import Field
 from gpufeed._loader import Loader
-from gpufeed._sources import open, publish
+from gpufeed._sources import drop, open, publish
 
 __all__ = [
     "AccessError",
@@ -57,6 +57,7 @@ __all__ = [
     "SampleIndexError",
     "ViewError",
     "__version__",
+    "drop",
     "open",
     "publish",
     "transforms",

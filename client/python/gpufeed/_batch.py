@@ -16,12 +16,12 @@ class Batch(dict[str, Any]):
 
     @property
     def indices(self) -> NDArray[np.int64]:
-        """Each row's sample in the dataset, or -1 for padding."""
+        """Each row's sample in the dataset as it was opened, or -1 where `valid` is false."""
         return np.frombuffer(self._indices, np.int64).copy()
 
     @property
     def valid(self) -> NDArray[np.bool_]:
-        """False for padding, which holds real samples that count elsewhere in the epoch."""
+        """False for padding and for stand-ins for bad samples. Both hold real samples."""
         return self.indices >= 0
 
     def to(self, *arguments: Any, **options: Any) -> Batch:

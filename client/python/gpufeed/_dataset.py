@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple, overload
 
@@ -15,49 +16,21 @@ from gpufeed._array import Array, public_dtype
 from gpufeed._checks import find_device
 from gpufeed._daemon import Daemon, connect
 from gpufeed._errors import ArgumentError, DaemonError, DataError, FieldError, NotFoundError
-from gpufeed._field import Field, pick_row
+from gpufeed._field import Field
 from gpufeed._loader import Loader
+from gpufeed._names import Names
 from gpufeed._options import SHUFFLE_BY_DEFAULT, Shard, Transforms, loader_options
+from gpufeed._rows import Rows, packed, pick_row, pick_rows, simplified
+from gpufeed._sampling import split_places
 
 # Opens the same source again, on any daemon. It must pickle.
 Opener = Callable[[Daemon], "_core.DatasetHandle"]
-
-_NAMES_AT_ONCE = 1 << 16
 
 
 class FieldInfo(NamedTuple):
     shape: tuple[int | None, ...]
     """Of one sample, with None where it varies."""
     dtype: np.dtype[Any] | str
-
-
-class Names(Sequence[str]):
-    """The samples' paths. They stay in the daemon until they are asked for."""
-
-    def __init__(self, dataset: Dataset) -> None:
-        self._dataset = dataset
-
-    def __len__(self) -> int:
-        return len(self._dataset)
-
-    def _fetch(self, rows: range) -> Iterator[str]:
-        for first in range(rows.start, rows.stop, _NAMES_AT_ONCE):
-            count = min(rows.stop - first, _NAMES_AT_ONCE)
-            yield from _core.names(self._dataset._open_handle(), first, count)
-
-    def __iter__(self) -> Iterator[str]:
-        return self._fetch(range(len(self)))
-
-    @overload
-    def __getitem__(self, key: int) -> str: ...
-    @overload
-    def __getitem__(self, key: slice) -> list[str]: ...
-    def __getitem__(self, key: int | slice) -> str | list[str]:
-        if isinstance(key, slice):
-            rows = range(len(self))[key]
-            return list(self._fetch(rows)) if rows.step == 1 else list(self)[key]
-        row = pick_row(range(len(self)), key)
-        return next(self._fetch(range(row, row + 1)))
 
 
 class Dataset:
@@ -74,7 +47,7 @@ class Dataset:
         self._device: str | None = None
         (
             self._name,
-            self._length,
+            length,
             self._token,
             self._signature,
             fields,
@@ -82,6 +55,8 @@ class Dataset:
             self._has_names,
             self._warning,
         ) = _core.describe(handle)
+        self._all_rows = range(length)
+        self._rows: Rows = self._all_rows
         self._fields = {
             name: FieldInfo(
                 tuple(None if size < 0 else size for size in shape), public_dtype(dtype)
@@ -111,11 +86,11 @@ class Dataset:
         return self._device
 
     def __len__(self) -> int:
-        return self._length
+        return len(self._rows)
 
     def __repr__(self) -> str:
         fields = ", ".join(f"{name} {info.dtype}{info.shape}" for name, info in self.fields.items())
-        return f"<gpufeed.Dataset {self._name!r}: {self._length} samples of {fields}>"
+        return f"<gpufeed.Dataset {self._name!r}: {len(self)} samples of {fields}>"
 
     @overload
     def __getitem__(self, key: int) -> dict[str, NDArray[Any]]: ...
@@ -125,16 +100,48 @@ class Dataset:
         """For a number, that sample, decoded, as NumPy copies. For a name, the whole field."""
         if isinstance(key, str):
             self._check_field(key)
-            return Field(self, key, range(len(self)))
+            return Field(self, key, self._rows)
         if not isinstance(key, int | np.integer):
             raise ArgumentError(f"index a dataset by a sample's number or a field's name: {key!r}")
-        row = np.uint64(pick_row(range(len(self)), int(key)))
+        row = np.uint64(pick_row(self._rows, int(key)))
         arrays = _core.read(self._open_handle(), b"", row.tobytes(), Array)
         return {name: array.numpy()[0] for name, array in zip(self._fields, arrays, strict=True)}
 
     def __contains__(self, name: object) -> bool:
         """Whether there is such a field. Without this, `in` would decode every sample."""
         return name in self._fields
+
+    def subset(self, indices: Any) -> Dataset:
+        """Some samples, in the order given: by a list of numbers, a mask, a range or a slice.
+
+        It shares the cache, and its batches' `indices` are still rows of the dataset as opened.
+        """
+        # -1 is the index of padding, so it must not mean the last sample.
+        return self._with_rows(simplified(pick_rows(self._rows, indices, from_end=False)))
+
+    def split(self, fractions: Any, *, seed: int = 0, stratify: Any = None) -> list[Dataset]:
+        """Subsets that have each sample once between them, chosen at random and kept in order.
+
+        Args:
+            fractions: A share of 1 for each part, or a count for each.
+            seed: The same seed gives the same split, on any machine and in any release.
+            stratify: A field's name, or a label for each sample. Each part then has its share of
+                each class.
+        """
+        return [self.subset(places) for places in split_places(self, fractions, seed, stratify)]
+
+    def load(self, device: str | None = None) -> dict[str, Any]:
+        """Fills the cache now, as far as the data fits, and finds the samples that are bad.
+
+        Returns `device_bytes`, `host_bytes` and `storage_bytes`, which say where the dataset as
+        opened now is; `bad_count`; and `bad`, a list of each one's `index` and `error`.
+        """
+        if not len(self):
+            raise ArgumentError("the subset has no samples to load")
+        rows = b"" if self._is_whole() else packed(self._rows)
+        device = self.device if device is None else find_device(device)
+        report: dict[str, Any] = json.loads(_core.load(self._open_handle(), rows, device))
+        return report
 
     def loader(
         self,
@@ -146,7 +153,10 @@ class Dataset:
         pad_last: bool = False,
         fields: Sequence[str] | None = None,
         transforms: Transforms | None = None,
+        weights: Any = None,
+        num_samples: int | None = None,
         shard: Shard = None,
+        on_error: str = "raise",
         framework: str | None = None,
         device: str | None = None,
         prefetch: int | None = None,
@@ -163,7 +173,12 @@ class Dataset:
             pad_last: Fill it up with samples that `batch.valid` marks as false.
             fields: The fields to deliver; by default all.
             transforms: A list of `gpufeed.transforms` for each field that has any.
+            weights: Draw with replacement, by a weight for each sample or a field that has them.
+                "balanced" makes all classes equally likely.
+            num_samples: The length of an epoch, over all ranks; by default the dataset's.
             shard: (rank, world), or "auto" to take them from torchrun's or Slurm's variables.
+            on_error: "skip" puts another sample in the place of one that cannot be read, and
+                marks it false in `batch.valid`.
             framework: "tensorflow", "jax", "torch", "cupy", "numpy" (on the CPU), or None for
                 `gpufeed.Array`.
             device: "cuda", "cuda:N" or "cpu"; by default the dataset's.
@@ -183,7 +198,10 @@ class Dataset:
             pad_last=pad_last,
             fields=fields,
             transforms=transforms,
+            weights=weights,
+            num_samples=num_samples,
             shard=shard,
+            on_error=on_error,
             device=device,
             prefetch=prefetch,
             stream=stream,
@@ -209,9 +227,18 @@ class Dataset:
         vars(twin).update(vars(self))
         return twin
 
+    def _with_rows(self, rows: Rows) -> Dataset:
+        subset = self._twin()
+        subset._rows = rows
+        subset._extremes = {}
+        return subset
+
+    def _is_whole(self) -> bool:
+        return isinstance(self._rows, range) and self._rows == self._all_rows
+
     def __reduce__(self) -> Any:
-        device = self._wanted_device
-        return _restore, (self._socket, self._token, self._signature, self._opener, device)
+        source = self._socket, self._token, self._signature, self._opener
+        return _restore, (*source, self._wanted_device, self._rows)
 
     def _open_handle(self) -> _core.DatasetHandle:
         if self._handle is None:
@@ -226,7 +253,7 @@ class Dataset:
 
 
 def _restore(
-    socket: str, token: int, signature: int, opener: Opener | None, device: str | None
+    socket: str, token: int, signature: int, opener: Opener | None, device: str | None, rows: Rows
 ) -> Dataset:
     """The very dataset if it is still open somewhere, and otherwise its source opened again."""
     try:
@@ -242,4 +269,5 @@ def _restore(
     dataset = Dataset(daemon, handle, opener, device)
     if dataset._signature != signature:
         raise DataError(f"{dataset._name} is no longer the data that was pickled")
+    dataset._rows = rows
     return dataset

@@ -1,5 +1,7 @@
 """Every error is a gpufeed.Error, and also the built-in that fits it."""
 
+import warnings
+
 
 class Error(Exception):
     """The base of all of gpufeed's errors."""
@@ -77,10 +79,21 @@ _CLASSES: dict[int, type[Error]] = {
 }
 
 
+def _printable(message: str) -> str:
+    """A file's name may hold anything, and the message will be printed."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in message)
+
+
 def from_status(status: int, message: str) -> Error:
-    # A file's name may hold anything, and the message will be printed.
-    printable = (letter if letter.isprintable() else ascii(letter)[1:-1] for letter in message)
-    return _CLASSES.get(status, OperatingSystemError)("".join(printable))
+    return _CLASSES.get(status, OperatingSystemError)(_printable(message))
+
+
+def warn_of_skip(reason: str) -> None:
+    warnings.warn(
+        f'skipped a bad sample: {_printable(reason)}. From here on, loader.stats()["skipped"] '
+        "counts them; dataset.load() lists them all",
+        stacklevel=4,
+    )
 
 
 for _class in (Error, *Error.__subclasses__(), *ArgumentError.__subclasses__(), HeldError):

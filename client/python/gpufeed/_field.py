@@ -13,45 +13,16 @@ from numpy.typing import NDArray
 
 from gpufeed import _core
 from gpufeed._array import DLPACK_CPU, DLPACK_CUDA, Array, numpy_dtype
-from gpufeed._errors import ArgumentError, SampleIndexError, ViewError
+from gpufeed._errors import ArgumentError, ViewError
+from gpufeed._rows import Rows, packed, pick_row, pick_rows
 
 if TYPE_CHECKING:
     from gpufeed._dataset import Dataset
-
-Rows = range | NDArray[np.int64]
 
 # numpy() reads so much at a time, so that it needs little of the daemon's budget.
 _READ_BYTES = 8 << 20
 _READ_ROWS = 1 << 16
 _READ_IMAGES = 16
-
-
-def pick_row(rows: Rows, index: int) -> int:
-    if not -len(rows) <= index < len(rows):
-        raise SampleIndexError(f"there is no sample {index} among {len(rows)}")
-    return int(rows[index])
-
-
-def _as_array(rows: Rows) -> NDArray[np.int64]:
-    if isinstance(rows, range):
-        return np.arange(rows.start, rows.stop, rows.step, dtype=np.int64)
-    return rows
-
-
-def _pick_rows(rows: Rows, key: Any) -> Rows:
-    if isinstance(key, slice):
-        return rows[key]
-    picks = np.asarray(key)
-    if picks.dtype == bool and picks.shape == (len(rows),):
-        picks = np.flatnonzero(picks)
-    if isinstance(key, tuple) or picks.ndim != 1 or (picks.size and picks.dtype.kind not in "iu"):
-        raise ArgumentError(
-            "a field is indexed by rows alone: a number, a slice, a list of numbers or a mask"
-        )
-    for extreme in (picks.min(), picks.max()) if picks.size else ():
-        pick_row(rows, int(extreme))
-    places = picks.astype(np.int64) % max(len(rows), 1)
-    return rows.start + rows.step * places if isinstance(rows, range) else rows[places]
 
 
 class Field:
@@ -102,14 +73,22 @@ class Field:
             key = key[0]
         if isinstance(key, int | np.integer):
             return self._read(np.array([pick_row(self._rows, int(key))])).numpy()[0]
-        return Field(self.dataset, self.name, _pick_rows(self._rows, key))
+        if isinstance(key, tuple):
+            raise ArgumentError(
+                "a field is indexed by rows alone: a number, a slice, a list of numbers or a mask"
+            )
+        return Field(self.dataset, self.name, pick_rows(self._rows, key))
 
     def _is_whole(self) -> bool:
-        return isinstance(self._rows, range) and self._rows == range(len(self.dataset))
+        return isinstance(self._rows, range) and self._rows == self.dataset._all_rows
+
+    def _whole(self) -> Field:
+        """All rows of the dataset as it was opened, which `_rows` counts in."""
+        return Field(self.dataset, self.name, self.dataset._all_rows)
 
     def _read(self, rows: Rows) -> Array:
-        packed = _as_array(rows).astype(np.uint64).tobytes()
-        return _core.read(self.dataset._open_handle(), os.fsencode(self.name), packed, Array)[0]
+        handle = self.dataset._open_handle()
+        return _core.read(handle, os.fsencode(self.name), packed(rows), Array)[0]
 
     def numpy(self) -> NDArray[Any]:
         """A copy on the host, wherever the rows are. Images must all be of one size."""

@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     from gpufeed._dataset import Dataset
 
 _STATE_VERSION = 1
+_STATE_HINTS = {
+    "data": ", so its files or fields are others",
+    "sampling": ", so its subset, weights or num_samples differ",
+}
 
 Step = Callable[[Any], Any]
 
@@ -63,6 +67,8 @@ class Loader:
         route, options = prepare(framework, dataset, options)
         self._feed: _core.Feed | None = _core.Feed(dataset._open_handle(), options, Batch, *route)
         self._length = self._feed.length()
+        self._epoch_samples = options.num_samples or len(dataset)
+        self._sampling = options.sampling()
         self._cursor = _Cursor()
 
     @property
@@ -129,9 +135,10 @@ class Loader:
             if state.get(key) != own:
                 raise ArgumentError(
                     f"the state was saved with {key} {state.get(key)!r}; this loader has {own!r}"
+                    + _STATE_HINTS.get(key, "")
                 )
         epoch = whole("the state's epoch", state.get("epoch"), 0, 2**63)
-        samples = whole("the state's samples", state.get("samples"), 0, len(self._dataset) - 1)
+        samples = whole("the state's samples", state.get("samples"), 0, self._epoch_samples - 1)
         self._move((epoch, samples))
 
     def map(self, function: Step) -> Loader:
@@ -151,7 +158,7 @@ class Loader:
         return self.map(functools.partial(_as_tuple, names))
 
     def stats(self) -> dict[str, Any]:
-        """`batches` taken, seconds `waited` for the daemon, and the slots' sizes and `segments`."""
+        """`batches` taken, bad samples `skipped`, seconds `waited`, and the slots' sizes."""
         return self._open_feed().stats()
 
     def close(self) -> None:
@@ -184,6 +191,7 @@ class Loader:
             "data": f"{self._dataset._signature:016x}",
             "seed": str(self._options.seed),
             "shuffle": bool(self._options.shuffle),
+            "sampling": self._sampling,
         }
 
     def _open_feed(self) -> _core.Feed:
@@ -235,7 +243,7 @@ class Loader:
     def _finish_if_spent(self) -> bool:
         """An epoch that was asked for by number is never swapped for the next, even if empty."""
         epoch, samples = self._cursor.position
-        left = len(self._dataset) - samples
+        left = self._epoch_samples - samples
         is_empty = self._options.drop_last and left < self.batch_size * self._options.world
         is_spent = is_empty and self._cursor.is_chosen
         if is_spent:

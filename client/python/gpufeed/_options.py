@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import enum
+import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
 from gpufeed._checks import field_names, find_device, whole
 from gpufeed._errors import ArgumentError
+from gpufeed._rows import packed
+from gpufeed._sampling import sample_weights
 from gpufeed.transforms import Argument, Transform
 
 if TYPE_CHECKING:
@@ -49,8 +52,22 @@ class Options(NamedTuple):
     prefetch: int
     stream: int
     classic: bool
-    rows: bytes = b""
-    """As uint64, if an epoch is only these."""
+    rows: bytes | tuple[int, int, int]
+    """Of a subset: as uint64, or as (first, count, step). Empty for all."""
+    weights: bytes
+    """As float64, or empty."""
+    num_samples: int
+    skips_bad: bool
+
+    def sampling(self) -> str | None:
+        """Tells one choice of samples, weights and epoch length from another."""
+        if not (self.rows or self.weights or self.num_samples):
+            return None
+        rows = self.rows if isinstance(self.rows, bytes) else b"%d %d %d" % self.rows
+        digest = hashlib.blake2b(b"%d %d " % (self.num_samples, len(rows)), digest_size=8)
+        digest.update(rows)
+        digest.update(self.weights)
+        return digest.hexdigest()
 
 
 def _shard_from_environment() -> tuple[Any, Any]:
@@ -104,6 +121,15 @@ def _fields(dataset: Dataset, fields: Sequence[str] | None) -> tuple[bytes, ...]
     )
 
 
+def _rows(dataset: Dataset) -> bytes | tuple[int, int, int]:
+    rows = dataset._rows
+    if not len(rows):
+        raise ArgumentError("the subset has no samples to make batches of")
+    if dataset._is_whole():
+        return b""
+    return (rows.start, len(rows), rows.step) if isinstance(rows, range) else packed(rows)
+
+
 class _StreamHandle(int):
     """Keeps its stream alive, since CuPy destroys one with its last reference."""
 
@@ -133,7 +159,10 @@ def loader_options(
     pad_last: bool,
     fields: Sequence[str] | None,
     transforms: Transforms | None,
+    weights: Any,
+    num_samples: int | None,
     shard: Shard,
+    on_error: str,
     device: str,
     prefetch: int | None,
     stream: Any,
@@ -141,6 +170,8 @@ def loader_options(
 ) -> Options:
     if ipc not in (None, "classic"):
         raise ArgumentError(f'ipc must be "classic" or None, not {ipc!r}')
+    if on_error not in ("raise", "skip"):
+        raise ArgumentError(f'on_error must be "raise" or "skip", not {on_error!r}')
     rank, world = _shard(shard)
     return Options(
         batch_size=whole("batch_size", batch_size, 1),
@@ -156,4 +187,8 @@ def loader_options(
         prefetch=0 if prefetch is None else whole("prefetch", prefetch, 1, _LARGEST_COUNT),
         stream=_stream(stream),
         classic=ipc == "classic",
+        rows=_rows(dataset),
+        weights=b"" if weights is None else sample_weights(dataset, weights),
+        num_samples=0 if num_samples is None else whole("num_samples", num_samples, 1),
+        skips_bad=on_error == "skip",
     )

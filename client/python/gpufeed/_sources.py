@@ -54,7 +54,7 @@ def publish(
     Publishing the same content again only opens it, so every trainer may make this call.
 
     Args:
-        name: What to open it as, until the daemon exits.
+        name: What to open it as, until `drop` or the daemon's exit.
         data: A dict of arrays of one length: anything with DLPack or an array interface. Arrays on
             a GPU are copied on the GPU. Strings become int64 codes into the sorted `classes`.
         device: Where to cache it. By default the arrays' GPU, and otherwise as for `open`.
@@ -63,6 +63,14 @@ def publish(
     if not isinstance(data, Mapping) or not data:
         raise ArgumentError('data must be a dict of arrays, as in {"image": x, "label": y}')
     return _publish(connect(), encode("the name", name), data, device, replace)
+
+
+def drop(name: Any) -> None:
+    """Has the daemon forget a published name or a cached path, and free its memory.
+
+    Datasets that are open go on, and published data lives until the last of them is closed.
+    """
+    _core.drop(connect().handle, os.path.expanduser(encode("the name", name)))
 
 
 def _publish(
@@ -186,6 +194,10 @@ def _is_file_list(value: object) -> bool:
 def _member(daemon: Daemon, name: str, value: Any, device: str | None) -> _Member:
     if isinstance(value, Field) and value._is_whole():
         return _Member(name, value.dataset, value.name, is_sorted=False)
+    if isinstance(value, Dataset) and not value._is_whole():
+        raise ArgumentError(
+            f"field {name!r} is a subset; join whole datasets, then take the subset"
+        )
     if isinstance(value, Dataset):
         dataset = value
     elif isinstance(value, _PATH) or _is_file_list(value):

@@ -110,7 +110,8 @@ class Batches:
         ]
         loader._check_fields(self._fields)
         self._x, self._y, self._sample_weight = x, y, sample_weight
-        self._pads = loader._options.pad_last or loader._options.world > 1
+        options = loader._options
+        self._has_invalid = options.pad_last or options.world > 1 or options.skips_bad
         self._all_valid: Any = None
         self.has_targets = y is not None
 
@@ -135,7 +136,7 @@ class Batches:
 
     def _adopt(self, mapped: Any) -> Mapping[str, Any]:
         """The result of `loader.map`'s functions, in the back end's tensors."""
-        if not isinstance(mapped, Mapping) or (self._pads and not isinstance(mapped, Batch)):
+        if not isinstance(mapped, Mapping) or (self._has_invalid and not isinstance(mapped, Batch)):
             raise ArgumentError(
                 "for Keras, a loader's functions must change the batch and return it"
             )
@@ -168,7 +169,7 @@ class Batches:
         valid = batch.valid
         if not valid.all():
             return keras.ops.convert_to_tensor(valid, keras.config.floatx())
-        if self._all_valid is None:
+        if self._all_valid is None or len(self._all_valid) != len(valid):
             self._all_valid = keras.ops.ones(len(valid))
         return self._all_valid
 
@@ -187,7 +188,12 @@ class Batches:
         if self._jax_gpu is not None:
             tensors = {name: tensors[name].to_device(self._jax_gpu) for name in self._fields}
         x = _pick(self._x, tensors)
-        if predicting and self._pads and not (valid := batch.valid).all():
+        if predicting and self.loader._options.skips_bad:
+            raise ArgumentError(
+                'with on_error="skip", predict would answer for a bad sample with its stand-in; '
+                "leave that out, and predict on a subset without the samples that load() lists"
+            )
+        if predicting and self._has_invalid and not (valid := batch.valid).all():
             # Padding comes last.
             x = keras.tree.map_structure(lambda tensor: tensor[: int(valid.sum())], x)
         if predicting or self._y is None:
@@ -197,7 +203,7 @@ class Batches:
         weights = None if self._sample_weight is None else _pick(self._sample_weight, tensors)
         if self._class_table is not None:
             weights = _weigh(weights, self._class_weights(y))
-        if self._pads:
+        if self._has_invalid:
             valid = self._valid(batch)
             if weights is None:
                 weights = valid

@@ -6,8 +6,8 @@ import keras
 import numpy as np
 
 from gpufeed._errors import ArgumentError
-from gpufeed._field import Field, _as_array
-from gpufeed._loader import Loader
+from gpufeed._field import Field
+from gpufeed._rows import as_array
 from gpufeed._sources import open as open_dataset
 from gpufeed.keras import feed
 
@@ -19,8 +19,8 @@ class Table:
 
     def __init__(self, X: Any, **beside: Any) -> None:
         field = X if isinstance(X, Field) else open_dataset({"x": X})["x"]
-        self._rows = _as_array(field._rows)
-        columns = {"x": field.dataset[field.name]}
+        self._rows = as_array(field._rows)
+        columns = {"x": field._whole()}
         self.names = {
             key: keras.tree.pack_sequence_as(
                 value, [self._add(columns, leaf) for leaf in keras.tree.flatten(value)]
@@ -45,6 +45,5 @@ class Table:
         """A `seed` shuffles. A batch size of -1 is all rows, as in SciKeras."""
         rows = self._rows[part]
         size = len(rows) if batch_size == -1 else batch_size or _KERAS_BATCH_SIZE
-        whole = self._dataset.loader(size, shuffle=seed is not None, seed=seed or 0)
-        only_rows = whole._options._replace(rows=rows.astype(np.uint64).tobytes())
-        return feed(Loader(self._dataset, only_rows, None), "x", **self.names, **options)
+        loader = self._dataset.subset(rows).loader(size, shuffle=seed is not None, seed=seed or 0)
+        return feed(loader, "x", **self.names, **options)

@@ -13,7 +13,8 @@ from gpufeed import _core
 from gpufeed._array import DLPACK_CUDA
 from gpufeed._checks import find_device, require
 from gpufeed._errors import ArgumentError
-from gpufeed._field import Field, _as_array
+from gpufeed._field import Field
+from gpufeed._rows import as_array
 
 
 class ToDevice(TransformerMixin, BaseEstimator):
@@ -72,8 +73,8 @@ class ToDevice(TransformerMixin, BaseEstimator):
                 f"X is on {field.device}, but the pipeline was fitted on {self.device_}; open the "
                 f'dataset with device="{self.device_}"'
             )
-        whole = xp.from_dlpack(field.dataset[field.name])
-        rows = whole[xp.asarray(_as_array(field._rows), **place)]
+        whole = xp.from_dlpack(field._whole())
+        rows = whole[xp.asarray(as_array(field._rows), **place)]
         kind, ordinal = field.__dlpack_device__()
         if kind == DLPACK_CUDA:
             # The view is unmapped on return, so the kernel that reads it must have ended.

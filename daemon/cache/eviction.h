@@ -1,0 +1,36 @@
+/*
+ * Taking memory back from caches. An idle dataset gives way to anything, whole and oldest first.
+ * One in use gives way only to what cannot do without: slots, scratch, published data and views. It
+ * then retreats from the end of its region, a segment at a time. Published data never goes.
+ *
+ * Workers use a cache's addresses with no lock. So a retreat first forgets the chunks, then waits
+ * for the visits that began before that, and only then frees the memory. The loop runs all of this.
+ */
+#pragma once
+
+#include "daemon/cache/cache.h"
+
+/* Addresses found in a column stay good until the visit ends. Its ticket is the clock at its start.
+ */
+void visit_begin(struct column *column);
+void visit_end(struct column *column, uint64_t ticket);
+
+/*
+ * Each of these returns whether room is on its way. After the first two, the cache wakes its
+ * watchers when it has come, and no visit to a dataset in use holds that up.
+ */
+bool evict_idle(struct cache *cache, struct device *device);
+bool evict_idle_spool(struct cache *cache);
+
+/* Frees at least `bytes`, or nothing if it cannot, and keeps the caches from taking them back. */
+bool evict_bytes(struct cache *cache, struct device *device, uint64_t bytes);
+
+/* The same for whatever work has been refused memory since `since`, by uv_hrtime. */
+bool evict_for_refusals(struct cache *cache, uint64_t since);
+
+/* What evicting all idle datasets but one would free. */
+uint64_t idle_bytes(const struct cache *cache, const struct device *device,
+                    const struct dataset *but);
+
+/* Forgets the dataset's name, and frees at once all of it that no client needs. */
+void evict_dataset(struct dataset *dataset);

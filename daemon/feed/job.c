@@ -1,0 +1,298 @@
+#include "daemon/feed/job.h"
+
+#include "base/memory.h"
+#include "daemon/feed/render.h"
+
+#include <stdlib.h>
+
+/* On the host, less than this is not worth another thread. */
+#define SLICE_BYTES (512 * KIB)
+
+/* Rows of a group that one thread renders. */
+struct slice {
+    struct task task;
+    struct job *job;
+    uint64_t first;
+    uint64_t end;
+    bool failed;
+    struct error error;
+};
+
+static void seek_slots(struct job *job, bool may_grow);
+static void provide_slots(struct job *job, bool may_grow);
+
+/* ---- Ending early ---- */
+
+/* A want of memory is no fault of the samples, so their batches are put off, never failed. */
+static void put_off(struct job *job, enum setback_kind kind, const struct error *error)
+{
+    const struct group *group = &job->group;
+    const struct ring *ring = &job->workshop->ring;
+    job->setback = (struct setback){
+        .kind = kind,
+        .job_began_at = job->began_at,
+        .may_be_own_doing = group->batch_count > 1 || job->prev != job,
+        .was_contended = group->fetch && !fetch_was_alone(group->fetch),
+        .growth = job->growth,
+        .slots_taken = ring->fields[job->growth.field].taken_count,
+        .error = error ? *error : (struct error){0},
+    };
+    job->stage = STAGE_FINISHED;
+    job->workshop->rewind(job, 0);
+}
+
+static void fail_job(struct job *job)
+{
+    if (job->group.error.code == ERROR_MEMORY && !job->is_abandoned) {
+        put_off(job, SETBACK_MEMORY, &job->group.error);
+        return;
+    }
+    group_put_slots(&job->group, &job->workshop->ring);
+    group_fail(&job->group);
+    job->stage = STAGE_FINISHED;
+}
+
+/* Leaves all but the first batches to a later job. */
+static void shorten(struct job *job, size_t count)
+{
+    if (count < job->group.batch_count) {
+        job->workshop->rewind(job, count);
+        group_truncate(&job->group, count);
+    }
+}
+
+/* ---- Render ---- */
+
+static void render_slice(struct task *task, unsigned thread)
+{
+    struct slice *slice = CONTAINER_OF(task, struct slice, task);
+    slice->failed = !slice->job->is_abandoned && !render_rows(&slice->job->group, slice->first,
+                                                              slice->end, thread, &slice->error);
+}
+
+static void slice_rendered(struct task *task)
+{
+    struct slice *slice = CONTAINER_OF(task, struct slice, task);
+    struct job *job = slice->job;
+    if (slice->failed) {
+        job->group.error = slice->error;
+    }
+    if (--job->slices_left) {
+        return;
+    }
+    if (job->group.error.code) {
+        fail_job(job);
+    } else {
+        job->stage = STAGE_FINISHED;
+    }
+    job->workshop->changed(job->workshop);
+}
+
+/* A GPU takes a group whole. The host's threads get several slices each: images differ in cost. */
+static size_t count_slices(const struct group *group)
+{
+    const struct plan *plan = group->plan;
+    if (!device_is_host(plan->device)) {
+        return 1;
+    }
+    uint64_t slice_rows = divide_up(SLICE_BYTES, plan->stored_bytes + plan->sample_bytes + 1);
+    return clamp(group->row_count / slice_rows, 1, UINT64_C(4) * pool_threads(plan->device->pool));
+}
+
+static void begin_rendering(struct job *job)
+{
+    struct group *group = &job->group;
+    size_t count = count_slices(group);
+    job->slices = allocate(count, sizeof *job->slices, &group->error);
+    if (!job->slices) {
+        fail_job(job);
+        return;
+    }
+    job->stage = STAGE_RENDER;
+    job->slices_left = count;
+    for (size_t index = 0; index < count; index++) {
+        struct slice *slice = &job->slices[index];
+        slice->task = (struct task){.run = render_slice, .done = slice_rendered};
+        slice->job = job;
+        slice->first = group->row_count * index / count;
+        slice->end = group->row_count * (index + 1) / count;
+        pool_submit(group->plan->device->pool, &slice->task);
+    }
+}
+
+/* ---- Fetch ---- */
+
+static void fetched(void *context)
+{
+    struct job *job = context;
+    struct group *group = &job->group;
+    if (!job->is_abandoned && group_replace_bad(group)) {
+        fetch_start(group->fetch);
+        return;
+    }
+    size_t count = job->is_abandoned ? 0 : group_measure(group);
+    if (job->is_abandoned) {
+        job->stage = STAGE_FINISHED;
+    } else if (!count) {
+        put_off(job, SETBACK_TRANSIT, group->batches[0].error);
+    } else {
+        shorten(job, count);
+        seek_slots(job, true);
+    }
+    job->workshop->changed(job->workshop);
+}
+
+/* Ends the event, as the fetch may end the job before it returns. */
+static void begin_fetch(struct job *job)
+{
+    struct group *group = &job->group;
+    const struct plan *plan = group->plan;
+    const struct fetch_request request = {
+        .device = plan->device,
+        .columns = plan->columns,
+        .column_count = plan->field_count,
+        .rows = group->rows,
+        .row_count = group->row_count,
+        .glance = plan->glance,
+        .done = fetched,
+        .context = job,
+    };
+    group->fetch = fetch_create(job->workshop->intake, &request, &group->error);
+    if (!group->fetch) {
+        fail_job(job);
+        job->workshop->changed(job->workshop);
+        return;
+    }
+    job->stage = STAGE_FETCH;
+    fetch_start(group->fetch);
+}
+
+/* ---- Slots ---- */
+
+static void grow(struct task *task, unsigned thread)
+{
+    struct job *job = CONTAINER_OF(task, struct job, task);
+    growth_allocate(&job->growth, job->group.plan);
+}
+
+static void grown(struct task *task)
+{
+    struct job *job = CONTAINER_OF(task, struct job, task);
+    struct workshop *workshop = job->workshop;
+    struct growth *growth = &job->growth;
+    bool added = growth->segment && ring_add(&workshop->ring, growth->field, growth->segment,
+                                             growth->slot_bytes, &growth->error);
+    if (added) {
+        announce_segment(&workshop->outlet, growth->segment);
+    } else {
+        segment_destroy(growth->segment);
+    }
+
+    if (!job->group.fetch) {
+        provide_slots(job, added);
+        return;
+    }
+    if (job->is_abandoned) {
+        job->stage = STAGE_FINISHED;
+    } else {
+        seek_slots(job, added);
+    }
+    workshop->changed(workshop);
+}
+
+/* A field that has just failed to grow is not tried again. */
+static bool begin_growth(struct job *job, struct shortage shortage, bool may_grow)
+{
+    struct workshop *workshop = job->workshop;
+    if ((!may_grow && shortage.field == job->growth.field) ||
+        !growth_plan(&job->growth, &workshop->ring, workshop->plan, shortage)) {
+        return false;
+    }
+    job->stage = STAGE_GROW;
+    job->task = (struct task){.run = grow, .done = grown};
+    pool_submit(workshop->intake->cache->errands, &job->task);
+    return true;
+}
+
+/* After the fetch. Only fields whose shapes vary can still be short of slots. */
+static void seek_slots(struct job *job, bool may_grow)
+{
+    struct group *group = &job->group;
+    struct shortage shortage;
+    if (!group_take_slots(group, &job->workshop->ring, &shortage) &&
+        begin_growth(job, shortage, may_grow)) {
+        return;
+    }
+    if (!group->slotted_count) {
+        put_off(job, SETBACK_SLOTS, NULL);
+        return;
+    }
+    shorten(job, group->slotted_count);
+    begin_rendering(job);
+}
+
+/* Before the fetch, because slots outrank the cache, and nothing is to be read in vain. */
+static void provide_slots(struct job *job, bool may_grow)
+{
+    struct workshop *workshop = job->workshop;
+    struct shortage shortage = {0};
+    if (!job->is_abandoned && !group_count_slots(&job->group, &workshop->ring, &shortage) &&
+        begin_growth(job, shortage, may_grow)) {
+        return;
+    }
+    if (job->is_abandoned) {
+        job->stage = STAGE_FINISHED;
+    } else if (shortage.batches == job->group.batch_count) {
+        put_off(job, SETBACK_SLOTS, NULL);
+    } else {
+        shorten(job, job->group.batch_count - shortage.batches);
+        begin_fetch(job);
+        return;
+    }
+    workshop->changed(workshop);
+}
+
+/* ---- Draw ---- */
+
+static void draw(struct task *task, unsigned thread)
+{
+    group_draw(&CONTAINER_OF(task, struct job, task)->group);
+}
+
+static void drawn(struct task *task)
+{
+    provide_slots(CONTAINER_OF(task, struct job, task), true);
+}
+
+struct job *job_begin(struct workshop *workshop, struct position start, size_t count,
+                      struct error *error)
+{
+    struct job *job = allocate(1, sizeof *job, error);
+    if (!job) {
+        return NULL;
+    }
+    if (!group_initialize(&job->group, workshop->plan, start, count, error)) {
+        job_destroy(job);
+        return NULL;
+    }
+    job->workshop = workshop;
+    job->began_at = uv_hrtime();
+    job->task = (struct task){.run = draw, .done = drawn};
+    pool_submit(workshop->drawers, &job->task);
+    return job;
+}
+
+void job_abandon(struct job *job)
+{
+    job->is_abandoned = true;
+    if (job->stage == STAGE_FETCH) {
+        fetch_cancel(job->group.fetch);
+    }
+}
+
+void job_destroy(struct job *job)
+{
+    group_finalize(&job->group);
+    free(job->slices);
+    free(job);
+}

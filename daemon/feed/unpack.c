@@ -1,0 +1,204 @@
+#include "daemon/feed/unpack.h"
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "daemon/cache/eviction.h"
+#include "daemon/feed/bands.h"
+
+#include <stdlib.h>
+
+struct unpack {
+    struct task task;
+    struct column *column;
+    struct device *device;
+    uint64_t ticket;
+    struct bands bands;
+
+    bool is_spooled;
+    struct spool *spool;
+    bool overflows;
+    struct error error;
+    struct placement placements[]; /* for each chunk, unless it is spooled */
+};
+
+/* ---- On an unpacker's thread ---- */
+
+static bool store_chunks(struct unpack *job, uint64_t first_row, const struct payload *band,
+                         struct error *error)
+{
+    const struct column *column = job->column;
+    struct device *host = job->device->host;
+    for (uint64_t row = 0; row < band->rows; row += column->chunk_rows) {
+        uint64_t chunk = (first_row + row) / column->chunk_rows;
+        const struct arrival arrival = {
+            .chunk = chunk,
+            .address = band->buffer.data + row * column->row_bytes,
+            .bytes = column_rows_in(column, chunk) * column->row_bytes,
+            .device = host,
+        };
+        struct placement *placement = &job->placements[chunk];
+        if (!column_store(column, &arrival, job->device, placement, error) ||
+            (!placement->device && !column_store(column, &arrival, host, placement, error))) {
+            return false;
+        }
+        if (!placement->device) {
+            job->overflows = true;
+            return fail(error, ERROR_INTERRUPTED, "the caches are full");
+        }
+    }
+    return true;
+}
+
+static bool take_band(void *context, uint64_t first_row, const struct payload *band,
+                      struct error *error)
+{
+    struct unpack *job = context;
+    if (job->spool) {
+        return spool_write(job->spool, first_row * job->column->row_bytes, band->buffer.data,
+                           band->buffer.size, error);
+    }
+    bool queued = store_chunks(job, first_row, band, error);
+    struct error later;
+    return job->device->operations->wait(job->device, queued ? error : &later) && queued;
+}
+
+static void unpack(struct task *task, unsigned thread)
+{
+    struct unpack *job = CONTAINER_OF(task, struct unpack, task);
+    const struct column *column = job->column;
+    struct error error;
+    if (job->is_spooled) {
+        job->spool =
+            spool_create(&column->dataset->cache->folder, column_cached_bytes(column), &error);
+        if (!job->spool) {
+            job->error = error;
+            error_prefix(&job->error, "it fits in no cache, and must be unpacked to storage");
+            return;
+        }
+    }
+    if (!bands_read(&job->bands, &error)) {
+        job->error = error;
+        spool_destroy(job->spool);
+        job->spool = NULL;
+    }
+}
+
+/* ---- On the loop ---- */
+
+static void record_failure(struct column *column, const struct error *cause)
+{
+    struct unpacking *unpacking = &column->unpacking;
+    *unpacking->failure = *cause;
+    dataset_blame(column, 0, unpacking->failure);
+    unpacking->failed_at = ++column->dataset->cache->clock;
+}
+
+static void unpacked(struct task *task)
+{
+    struct unpack *job = CONTAINER_OF(task, struct unpack, task);
+    struct column *column = job->column;
+    struct dataset *dataset = column->dataset;
+    struct cache *cache = dataset->cache;
+    dataset->bytes_read += job->bands.bytes_read;
+    column->unpacking.job = NULL;
+    column->unpacking.overflows |= job->overflows;
+
+    if (job->spool) {
+        column->spool = job->spool;
+        log_info("%s: field '%s' fits in no cache, and was unpacked into %s of %s", dataset->name,
+                 column->field->name, size_text(job->spool->bytes).text, cache->folder.path);
+    } else if (!job->error.code) {
+        for (uint64_t chunk = 0; chunk < column->chunk_count; chunk++) {
+            column_record(column, chunk, job->placements[chunk],
+                          column_rows_in(column, chunk) * column->row_bytes, (struct picture){0});
+        }
+    } else if (job->error.code != ERROR_INTERRUPTED) {
+        record_failure(column, &job->error);
+    }
+
+    visit_end(column, job->ticket);
+    free(job);
+    dataset_release(dataset);
+    cache_wake(cache);
+}
+
+static uint64_t room_for(const struct column *column, const struct device *device)
+{
+    const struct region *region = column->replicas[device->index].region;
+    return column_bytes_on(column, device) + ledger_room(&device->ledger, region->purpose);
+}
+
+/* Decides where the field goes. False if it is to be asked again once room has been made. */
+static bool choose_place(struct column *column, struct device *device, bool *is_spooled)
+{
+    struct cache *cache = column->dataset->cache;
+    struct device *host = device->host;
+    uint64_t bytes = column_cached_bytes(column);
+    uint64_t room = room_for(column, device);
+    if (bytes > room && evict_idle(cache, device)) {
+        return false;
+    }
+    room += device == host ? 0 : room_for(column, host);
+    if (bytes > room && evict_idle(cache, host)) {
+        return false;
+    }
+    *is_spooled = bytes > room || column->unpacking.overflows || column->retreat.is_under_way;
+
+    const struct ledger *folder = &cache->folder.ledger;
+    uint64_t spooled = bytes + bands_detour_bytes(column);
+    bool lacks_room = spooled > ledger_room(folder, FOR_TRANSIT) && spooled <= folder->budget;
+    return !(*is_spooled && lacks_room && evict_idle_spool(cache));
+}
+
+static void begin(struct intake *intake, struct column *column, struct device *device,
+                  bool is_spooled)
+{
+    struct error error;
+    size_t placements = is_spooled ? 0 : column->chunk_count;
+    struct unpack *job = allocate(1, sizeof *job + placements * sizeof job->placements[0], &error);
+    if (!job) {
+        record_failure(column, &error);
+        return;
+    }
+    job->task = (struct task){.run = unpack, .done = unpacked};
+    job->column = column;
+    job->device = device;
+    job->is_spooled = is_spooled;
+    job->ticket = intake->cache->clock;
+    job->bands.column = column;
+    job->bands.take = take_band;
+    job->bands.context = job;
+
+    column->unpacking.job = job;
+    dataset_retain(column->dataset);
+    visit_begin(column);
+    pool_submit(intake->unpackers, &job->task);
+}
+
+static const struct error *known_failure(const struct column *column, uint64_t ticket)
+{
+    const struct unpacking *unpacking = &column->unpacking;
+    bool stands = unpacking->failure->code == ERROR_DATA || unpacking->failed_at > ticket;
+    return stands ? unpacking->failure : NULL;
+}
+
+const struct error *unpack_demand(struct intake *intake, struct column *column,
+                                  struct device *device, uint64_t ticket)
+{
+    bool is_spooled = false;
+    if (!known_failure(column, ticket) && !column->unpacking.job &&
+        choose_place(column, device, &is_spooled)) {
+        begin(intake, column, device, is_spooled);
+    }
+    return known_failure(column, ticket);
+}
+
+bool unpack_progress(const struct column *column, struct progress *progress)
+{
+    const struct unpack *job = column->unpacking.job;
+    if (job) {
+        *progress = (struct progress){"unpacking", column->dataset->name, "bytes",
+                                      job->bands.bytes_done, column_cached_bytes(column)};
+    }
+    return job != NULL;
+}

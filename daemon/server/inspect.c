@@ -1,0 +1,99 @@
+/* What a source holds, and where it would be cached. docs/cache.md describes the keys. */
+#include "daemon/cache/eviction.h"
+#include "daemon/server/json.h"
+#include "daemon/server/requests.h"
+
+static json_t *describe_field(const struct column *column, const char *name)
+{
+    const struct field *field = column->field;
+    if (field->problem) {
+        return json_pack("{so so}", "name", json_text(name), "problem", json_text(field->problem));
+    }
+    const struct shape *shape = &field->encoding.shape;
+    json_t *sizes = json_array();
+    for (uint32_t axis = 0; axis < shape->rank; axis++) {
+        int64_t size = shape->sizes[axis];
+        sizes = json_with(sizes, size == SIZE_VARIES ? json_null() : json_integer(size));
+    }
+    return json_pack("{so sI ss so sI}", "name", json_text(name), "samples",
+                     (json_int_t)field->rows, "dtype", dtypes[shape->dtype].name, "shape", sizes,
+                     "bytes", (json_int_t)column_cached_bytes(column));
+}
+
+static json_t *describe_classes(const struct catalog *catalog)
+{
+    json_t *classes = json_array();
+    for (size_t index = 0; index < catalog->class_count; index++) {
+        classes = json_with(classes, json_text(catalog->classes[index]));
+    }
+    return classes;
+}
+
+/* What it has there, and what it would be given. */
+static uint64_t room_on(const struct dataset *dataset, const struct device *device)
+{
+    uint64_t had = dataset_bytes_on(dataset, device) + idle_bytes(dataset->cache, device, dataset);
+    uint64_t excess = ledger_lack(&device->ledger, 1, FOR_KEEPS);
+    return had - MIN(had, excess) + ledger_room(&device->ledger, FOR_KEEPS);
+}
+
+static json_t *describe_fit(const struct dataset *dataset, const struct device *device,
+                            uint64_t bytes)
+{
+    uint64_t on_gpu = device_is_host(device) ? 0 : MIN(bytes, room_on(dataset, device));
+    uint64_t on_host = MIN(bytes - on_gpu, room_on(dataset, device->host));
+    return json_pack("{ss sI sI sI}", "device", device->id, "device_bytes", (json_int_t)on_gpu,
+                     "host_bytes", (json_int_t)on_host, "storage_bytes",
+                     (json_int_t)(bytes - on_gpu - on_host));
+}
+
+/* Fields of different lengths are no error here: to see them is how a user chooses. */
+static bool describe_fields(const struct dataset *dataset, const Gpufeed__Open *source,
+                            json_t **fields, uint64_t *bytes, struct error *error)
+{
+    size_t count = source->n_fields ? source->n_fields : dataset->catalog->field_count;
+    for (size_t index = 0; index < count; index++) {
+        const Gpufeed__Selection *chosen = source->n_fields ? source->fields[index] : NULL;
+        const struct column *column =
+            chosen ? dataset_column(dataset, chosen->stored, error) : &dataset->columns[index];
+        if (!column) {
+            return false;
+        }
+        *fields =
+            json_with(*fields, describe_field(column, chosen ? chosen->name : column->field->name));
+        *bytes = MIN(*bytes + column_cached_bytes(column), SIZE_LIMIT);
+    }
+    return true;
+}
+
+static void report(struct peer *peer, struct dataset *dataset)
+{
+    const Gpufeed__Inspect *request = ((const Gpufeed__Request *)peer->request)->inspect;
+    const struct catalog *catalog = dataset->catalog;
+    struct error error;
+    const struct device *device = devices_find(peer->server->devices, request->device, &error);
+    json_t *fields = json_array();
+    uint64_t bytes = 0;
+    if (!device || !describe_fields(dataset, request->source, &fields, &bytes, &error)) {
+        json_decref(fields);
+        peer_refuse(peer, &error);
+        return;
+    }
+    json_reply(peer, GPUFEED__REPLY__KIND_REPORT,
+               json_pack("{so ss sI sI sI so so so sI so}", "name", json_text(dataset->name),
+                         "format", catalog->format, "files", (json_int_t)catalog->file_count,
+                         "file_bytes", (json_int_t)dataset->file_bytes, "ignored_files",
+                         (json_int_t)catalog->ignored, "fields", fields, "classes",
+                         describe_classes(catalog), "warning",
+                         catalog->warning ? json_text(catalog->warning) : json_null(), "bytes",
+                         (json_int_t)bytes, "fit", describe_fit(dataset, device, bytes)));
+}
+
+void serve_inspect(struct peer *peer, const Gpufeed__Inspect *request)
+{
+    if (request->source) {
+        find_source(peer, request->source, report);
+    } else {
+        peer_refuse(peer, &(struct error){ERROR_INVALID, "there is no source to inspect"});
+    }
+}
