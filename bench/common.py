@@ -8,15 +8,17 @@ import os
 import shutil
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import gpufeed
 from gpufeed import transforms as T
+from gpufeed._daemon import PROGRAM
 
 IMAGENET = {
     "image": [
@@ -29,13 +31,13 @@ IMAGENET = {
 }
 
 
-def parse_arguments(description: str | None, photos: bool) -> argparse.Namespace:
+def parser_for(description: str | None, photos: bool = False) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     if photos:
         parser.add_argument("photos", type=Path, help="a folder of JPEG photographs")
         parser.add_argument("--files", type=int, default=30_000, help="copy them to so many files")
     parser.add_argument("output", type=Path, help="the folder for the results")
-    return parser.parse_args()
+    return parser
 
 
 def save(output: Path, name: str, results: object) -> None:
@@ -57,9 +59,19 @@ def copied(photos: Path, count: int) -> Iterator[Path]:
         yield Path(folder)
 
 
+def random_rows(path: Path, rows: int, row_bytes: int) -> Path:
+    array = np.lib.format.open_memmap(path, "w+", np.uint8, (rows, row_bytes))
+    generator = np.random.default_rng(0)
+    for piece in np.array_split(array, 1 + array.size // 2**26):
+        piece[:] = generator.integers(0, 256, piece.shape, np.uint8)
+    array.flush()
+    return path
+
+
 def command(*arguments: str) -> str:
-    line = [sys.executable, "-m", "gpufeed", *arguments]
-    return subprocess.run(line, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return subprocess.run(
+        [PROGRAM, *arguments], stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
 
 
 def status() -> Any:
@@ -80,6 +92,22 @@ def daemon(*flags: str) -> Iterator[None]:
 def cpu_seconds(process: int) -> float:
     user, system = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[11:13]
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def resident_bytes(process: int, key: str = "VmRSS") -> int:
+    """With the key "VmHWM", the most that there have been."""
+    lines = Path(f"/proc/{process}/status").read_text().splitlines()
+    return next(int(line.split()[1]) << 10 for line in lines if line.startswith(key))
+
+
+def settled(measure: Callable[[], Any]) -> Any:
+    """The first value that stays the same for half a second."""
+    value = measure()
+    while True:
+        time.sleep(0.5)
+        value, last = measure(), value
+        if value == last:
+            return value
 
 
 def endless(loader: gpufeed.Loader) -> Iterator[Any]:

@@ -16,7 +16,7 @@ from common import (
     cpu_seconds,
     daemon,
     endless,
-    parse_arguments,
+    parser_for,
     rates,
     save,
     status,
@@ -66,9 +66,14 @@ def measure_dataloader(folder: Path) -> dict[str, Any]:
 
 
 def main() -> None:
-    arguments = parse_arguments(__doc__, photos=True)
+    parser = parser_for(__doc__, photos=True)
+    parser.add_argument("--gpu-only", action="store_true")
+    arguments = parser.parse_args()
+    results = {}
     with copied(arguments.photos, arguments.files) as folder:
-        results = {"DataLoader": measure_dataloader(folder), "cpu": measure_gpufeed(folder, "cpu")}
+        if not arguments.gpu_only:
+            results["DataLoader"] = measure_dataloader(folder)
+            results["cpu"] = measure_gpufeed(folder, "cpu")
         if torch.cuda.is_available():
             wait_for_gpu()
             results["gpu"] = measure_gpufeed(folder, "cuda")

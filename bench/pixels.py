@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 import gpufeed
-from common import daemon, parse_arguments, save
+from common import daemon, parser_for, save
 from gpufeed import transforms as T
 
 SIZES = {"decoded": None, "224 x 224": (224, 224), "700 x 900": (700, 900)}
@@ -34,7 +34,7 @@ def compare(photos: Path, device: str, size: tuple[int, int] | None) -> dict[str
 
 
 def main() -> None:
-    arguments = parse_arguments(__doc__, photos=True)
+    arguments = parser_for(__doc__, photos=True).parse_args()
     with daemon():
         devices = sorted({"cpu", gpufeed.open(arguments.photos).device})
         results = {

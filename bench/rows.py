@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 import gpufeed
-from common import daemon, endless, parse_arguments, rates, save, status
+from common import daemon, endless, parser_for, rates, save, status
 
 # Floats in a row, rows in the dataset, and rows in a batch.
 CASES = [(784, 600_000, 128), (4_000, 200_000, 256), (16_000, 50_000, 256), (37_500, 24_000, 256)]
@@ -37,7 +37,7 @@ def measure_gpufeed(x: torch.Tensor, y: torch.Tensor, batch_size: int, *flags: s
 
 
 def main() -> None:
-    arguments = parse_arguments(__doc__, photos=False)
+    arguments = parser_for(__doc__).parse_args()
     results = {}
     for width, length, batch_size in CASES:
         x = torch.rand((length, width), device="cuda")

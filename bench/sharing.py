@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import gpufeed
-from common import IMAGENET, command, copied, daemon, parse_arguments, save, status
+from common import IMAGENET, command, copied, daemon, parser_for, save, status
 from gpufeed import transforms as T
 
 EPOCHS = 3
@@ -50,7 +50,7 @@ def read(folder: Path, framework: str, start: Barrier) -> dict[str, Any]:
 
 
 def main() -> None:
-    arguments = parse_arguments(__doc__, photos=True)
+    arguments = parser_for(__doc__, photos=True).parse_args()
     with copied(arguments.photos, arguments.files) as folder, daemon():
         context = multiprocessing.get_context("spawn")
         with context.Manager() as manager, ProcessPoolExecutor(len(CLIENTS), context) as pool:
