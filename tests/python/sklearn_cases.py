@@ -330,3 +330,13 @@ def test_example(command, monkeypatch, capsys):
         runpy.run_path(str(EXAMPLES / sys.argv[0]), run_name="__main__")
     # Guessing scores 0.1.
     assert float(re.search(r"accuracy: (\S+)", capsys.readouterr().out)[1]) > 0.4
+
+
+def test_no_rows_and_rows_that_are_not_numbers_are_refused(dataset, publish, device):
+    fitted = estimator(epochs=1).fit(dataset["x"], Y)
+    with pytest.raises(gpufeed.ArgumentError, match="no samples"):
+        fitted.predict(dataset["x"][Y == 7])
+    spoiled = publish({"x": np.where(X == X[5, 3], np.nan, X)}, device=device)["x"]
+    for attempt in (fitted.predict, lambda x: estimator(epochs=1).fit(x, Y)):
+        with pytest.raises(gpufeed.ArgumentError, match="NaN"):
+            attempt(spoiled)

@@ -117,7 +117,8 @@ class Field:
             if not isinstance(rows, range) or rows.step < 0:
                 raise ViewError(
                     f"these rows of field {self.name!r} are not a rising slice, so they are not "
-                    "one view of the cache; numpy() makes a copy"
+                    "one view of the cache; numpy() makes a copy, and in a scikit-learn pipeline "
+                    "gpufeed.sklearn.ToDevice() must come first"
                 )
             handle = self.dataset._open_handle()
             whole = _core.view(handle, os.fsencode(self.name), self.dataset.device, Array)
@@ -147,5 +148,6 @@ class Field:
         """NumPy comes here only if there is no array interface, and would otherwise iterate."""
         raise ArgumentError(
             f"NumPy cannot map field {self.name!r}, which is {self.dtype} on "
-            f"{self.dataset.device}; numpy() makes a copy on the host"
+            f"{self.dataset.device}; numpy() makes a copy on the host, and in a "
+            "scikit-learn pipeline gpufeed.sklearn.ToDevice() must come first"
         )

@@ -70,6 +70,7 @@ class Loader:
         self._epoch_samples = options.num_samples or len(dataset)
         self._sampling = options.sampling()
         self._cursor = _Cursor()
+        self._siblings: weakref.WeakSet[Loader] = weakref.WeakSet()
 
     @property
     def dataset(self) -> Dataset:
@@ -159,10 +160,17 @@ class Loader:
 
     def stats(self) -> dict[str, Any]:
         """`batches` taken, bad samples `skipped`, seconds `waited`, and the slots' sizes."""
-        return self._open_feed().stats()
+        stats = self._open_feed().stats()
+        for sibling in self._siblings:
+            for key, value in sibling.stats().items():
+                if key not in ("group_size", "prefetch"):
+                    stats[key] += value
+        return stats
 
     def close(self) -> None:
         """Gives the slots back. Batches that are still referenced stay valid."""
+        for sibling in self._siblings:
+            sibling.close()
         self._feed = None
         self._source = None
         if self.device != "cpu":
@@ -208,6 +216,7 @@ class Loader:
         """The same batches in another form. Whichever of the two takes one moves both."""
         sibling = Loader(self._open_source(), self._options._replace(**changes), framework)
         sibling._cursor = self._cursor
+        self._siblings.add(sibling)
         return sibling
 
     def _check_fields(self, names: Iterable[str]) -> None:
@@ -237,7 +246,11 @@ class Loader:
 
     def _finish(self, batch: Any) -> Any:
         for step in self._steps:
+            indices = getattr(batch, "_indices", None)
             batch = step(batch)
+            # A jitted function builds a new batch of the arrays alone.
+            if indices and isinstance(batch, Batch) and not hasattr(batch, "_indices"):
+                batch._indices = indices
         return batch
 
     def _finish_if_spent(self) -> bool:

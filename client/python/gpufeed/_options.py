@@ -59,6 +59,10 @@ class Options(NamedTuple):
     num_samples: int
     skips_bad: bool
 
+    def has_invalid_rows(self) -> bool:
+        """Whether a batch may have padding or stand-ins."""
+        return self.skips_bad or ((self.pad_last or self.world > 1) and not self.drop_last)
+
     def sampling(self) -> str | None:
         """Tells one choice of samples, weights and epoch length from another."""
         if not (self.rows or self.weights or self.num_samples):

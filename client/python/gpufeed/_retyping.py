@@ -39,7 +39,7 @@ def _extremes(dataset: Dataset, name: str) -> tuple[Any, Any]:
     return dataset._extremes[name]
 
 
-def _check_fit(dataset: Dataset, field: str, dtype: str, framework: str) -> None:
+def check_fit(dataset: Dataset, field: str, dtype: str, framework: str) -> None:
     stored = dataset.fields[field].dtype
     if np.dtype(dtype).kind == "f" or isinstance(stored, str) or np.can_cast(stored, dtype):
         return
@@ -66,6 +66,6 @@ def retyped(
             )
         if substitute != dtype:
             if not np.can_cast(dtype, substitute):
-                _check_fit(dataset, field, substitute, framework)
+                check_fit(dataset, field, substitute, framework)
             added.append((os.fsencode(field), b"ToDtype", ToDtype(substitute).arguments()))
     return options._replace(transforms=(*options.transforms, *added))

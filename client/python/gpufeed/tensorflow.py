@@ -16,6 +16,8 @@ __all__ = ["dataset"]
 def dataset(loader: Loader) -> Any:
     """A tf.data.Dataset of dicts, in which each pass is the loader's next epoch.
 
+    If the loader pads or skips, the dicts also have `valid`.
+
     This copies. tf.data works in host memory, so each batch is copied there, and TensorFlow copies
     it to the GPU again. `gpufeed.keras.feed` and `framework="tensorflow"` do neither.
     """
@@ -27,9 +29,22 @@ def dataset(loader: Loader) -> Any:
     # captures. None is needed, since nothing on the GPU reads these batches.
     source = loader._sibling(None, stream=LEGACY_DEFAULT_STREAM)
 
+    has_mask = loader._options.has_invalid_rows()
+    if has_mask and b"valid" in loader._options.fields:
+        raise ArgumentError("the key 'valid' is needed to mark padding; rename that field")
+    passes = 0
+
     def batches() -> Iterator[dict[str, Any]]:
+        nonlocal passes
+        own = passes = passes + 1
         for batch in source:
-            yield {name: array.numpy() for name, array in batch.items()}
+            mask = {"valid": batch.valid} if has_mask else {}
+            yield {name: array.numpy() for name, array in batch.items()} | mask
+            if own != passes:
+                raise ArgumentError(
+                    "a later pass over this dataset has ended this one, as in a zip of it with "
+                    "itself; take all fields in one map, or make a dataset of another loader"
+                )
 
     # With one sample to a batch, images need not agree in size.
     signature = {
@@ -41,4 +56,6 @@ def dataset(loader: Loader) -> Any:
         )
         for name, array in source.peek().items()
     }
+    if has_mask:
+        signature["valid"] = tf.TensorSpec([None], tf.bool)
     return tf.data.Dataset.from_generator(batches, output_signature=signature)

@@ -152,3 +152,11 @@ def test_graphs_are_captured_while_another_thread_takes_batches(publish):
     assert len(results) == 1000
     for result, rows in results:
         assert (np.asarray(result) == rows[:, None]).all()
+
+
+def test_a_jitted_map_keeps_the_indices(publish, device):
+    loader = publish({"x": np.zeros(5, np.float32)}).loader(
+        4, shuffle=False, pad_last=True, framework="jax", device=device
+    )
+    indices = [batch.indices.tolist() for batch in loader.map(jax.jit(lambda batch: batch))]
+    assert indices == [[0, 1, 2, 3], [4, -1, -1, -1]]

@@ -61,6 +61,8 @@ def test_fits_see_the_next_epochs_and_callbacks_see_the_loader_move(dataset, loa
 
 @pytest.mark.parametrize("steps_per_execution", [1, 2])
 def test_a_fit_goes_on_from_the_middle_of_an_epoch(loader, order, steps_per_execution):
+    if steps_per_execution > 1 and (FRAMEWORK, keras.__version__) == ("torch", "3.8.0"):
+        pytest.skip("this Keras makes one step at a time on PyTorch")
     loader.load_state_dict(loader.state_dict() | {"epoch": 1, "samples": 16})
     model = recording_model(steps_per_execution=steps_per_execution)
     history = model.fit(feed(loader, "row", "y"), epochs=2).history

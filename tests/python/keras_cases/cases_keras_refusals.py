@@ -97,3 +97,30 @@ def test_a_strategy_over_two_devices(loader):
         with pytest.raises(gpufeed.ArgumentError, match=r"spans 2 devices.*process for each GPU"):
             model.fit(feed(loader, "x", "label"))
     assert_untouched(loader)
+
+
+@pytest.mark.parametrize("options", [{"drop_last": True}, {"on_error": "skip"}], ids=str)
+def test_predictions_that_would_not_line_up_are_refused(loader, options):
+    data = feed(loader.dataset.loader(16, shuffle=False, **options), "x")
+    with pytest.raises(gpufeed.ArgumentError, match=next(iter(options))):
+        classifier().predict(data)
+
+
+def test_predicting_from_a_shuffled_training_feed_warns(loader):
+    with pytest.warns(UserWarning, match="not be in the samples' order"):
+        classifier().predict(feed(loader, "x", "label"))
+
+
+def test_class_weights_for_sequences_are_refused(publish):
+    loader = publish({"x": np.zeros((4, 3, 3), np.float32)}).loader(2)
+    model = keras.Sequential([keras.Input((3, 3)), keras.layers.Dense(3)])
+    model.compile(loss="mse")
+    with pytest.raises(gpufeed.ArgumentError, match="one label or one-hot row"):
+        model.fit(feed(loader, "x", "x", class_weight={0: 2.0}))
+
+
+@pytest.mark.skipif(FRAMEWORK != "jax", reason="only JAX narrows integers")
+def test_a_mapped_field_that_jax_would_cut_is_refused(publish):
+    loader = publish({"x": 2**32 + np.arange(4)}).loader(2, shuffle=False).map(lambda batch: batch)
+    with pytest.raises(gpufeed.ArgumentError, match="does not fit the int32"):
+        keras.Sequential([keras.layers.Identity()]).predict(feed(loader, "x"))

@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 from models import classifier, table
 
+import gpufeed
 from gpufeed.keras import feed
+from support import save_scenes
 
 VALUES = table(40)
 
@@ -59,18 +61,57 @@ def test_weights_train_as_they_do_from_numpy(ordered):
         np.testing.assert_allclose(model.get_weights()[0], expected, atol=1e-5, err_msg=str(ours))
 
 
-def test_padding_weighs_zero(ordered):
+@pytest.mark.parametrize("name", [None, "weight"])
+def test_padding_does_not_change_an_evaluation(ordered, name):
     model = classifier()
-    rows = np.arange(48) % 40
-    for name, weights in [(None, np.ones(40, np.float32)), ("weight", VALUES["weight"])]:
-        actual = model.evaluate(feed(ordered(16, pad_last=True), "x", "label", sample_weight=name))
-        expected = model.evaluate(
-            VALUES["x"][rows],
-            VALUES["label"][rows],
-            sample_weight=np.pad(weights, (0, 8)),
-            batch_size=16,
-        )
-        assert actual == pytest.approx(expected, rel=1e-5)
+    actual = model.evaluate(feed(ordered(16, pad_last=True), "x", "label", sample_weight=name))
+    weights = VALUES.get(name)
+    expected = model.evaluate(VALUES["x"], VALUES["label"], sample_weight=weights, batch_size=16)
+    assert actual == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_rank_evaluates_its_valid_rows_even_if_a_step_has_none(ordered):
+    model = classifier()
+    _, accuracy = model.evaluate(feed(ordered(16, shard=(1, 2)), "x", "label"))
+    assert accuracy == pytest.approx(model.evaluate(VALUES["x"][16:32], VALUES["label"][16:32])[1])
+
+
+@pytest.mark.parametrize("shape", [(1,), (4, 1), (4, 4, 1)])
+def test_padding_teaches_nothing_to_targets_of_any_rank(publish, device, shape):
+    """The width is the batch's size, so weights that masked columns would raise no error."""
+    x, y = np.random.default_rng(0).normal(size=(2, 6, *shape)).astype(np.float32)
+    model = keras.Sequential([keras.Input(shape), keras.layers.Dense(1, kernel_initializer="ones")])
+    model.compile(keras.optimizers.SGD(0.1), "mse")
+    kernel, bias = 1.0, 0.0
+    for rows in (slice(0, 4), slice(4, 6)):
+        errors = 2 * (kernel * x[rows] + bias - y[rows]) / y[:4].size
+        kernel, bias = kernel - 0.1 * (errors * x[rows]).sum(), bias - 0.1 * errors.sum()
+    loader = publish({"x": x, "y": y}).loader(4, shuffle=False, pad_last=True, device=device)
+    model.fit(feed(loader, "x", "y"))
+    assert [one.item() for one in model.get_weights()] == pytest.approx([kernel, bias], abs=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:skipped a bad sample")
+def test_stand_ins_are_left_out_of_an_evaluation(tmp_path, device):
+    paths = save_scenes(tmp_path, 6, 8, 8)
+    paths[1].write_bytes(b"")
+    dataset = gpufeed.open({"image": paths, "y": VALUES["y"][:6]}, device=device)
+    layers = [keras.layers.Rescaling(1 / 255), keras.layers.Flatten(), keras.layers.Dense(1)]
+    model = keras.Sequential([keras.Input((8, 8, 3), dtype="uint8"), *layers])
+    model.compile(loss="mse")
+    skipping = feed(dataset.loader(4, shuffle=False, on_error="skip"), "image", "y")
+    good = feed(dataset.subset([0, 2, 3, 4, 5]).loader(4, shuffle=False), "image", "y")
+    assert model.evaluate(skipping) == pytest.approx(model.evaluate(good), rel=1e-3)
+
+
+def test_a_loader_counts_and_closes_its_feeds(ordered):
+    model = classifier()
+    with ordered() as loader:
+        data = feed(loader, "x", "label")
+        model.evaluate(data)
+        assert loader.stats()["batches"] >= len(loader)
+    with pytest.raises(gpufeed.ArgumentError, match="closed"):
+        data._loader.peek()
 
 
 def forked_model(as_dicts):

@@ -3,6 +3,7 @@
 import lightning
 import numpy as np
 import torch
+from lightning.pytorch.callbacks import ModelCheckpoint
 from probes import assert_in_slots
 
 
@@ -45,3 +46,19 @@ def test_lightning_trains_and_validates_on_whole_epochs_in_order(publish, device
     assert model.trained == [row for _ in range(3) for batch in twin for row in batch.indices]
     assert model.validated == list(range(21)) * 3
     assert training.state_dict() == twin.state_dict()
+
+
+def test_lightning_resumes_in_the_middle_of_an_epoch(publish, device, tmp_path):
+    dataset = publish({"row": np.arange(21, dtype=np.float32)})
+
+    def train(steps, **options):
+        model = Recorder(device)
+        saver = ModelCheckpoint(tmp_path, "{step}", every_n_train_steps=8, save_top_k=-1)
+        trainer = lightning.Trainer(
+            accelerator=device, devices=1, max_steps=steps, logger=False, callbacks=[saver]
+        )
+        trainer.fit(model, dataset.loader(4, framework="torch", device=device), **options)
+        return model.trained
+
+    whole = train(12)
+    assert train(12, ckpt_path=tmp_path / "step=8.ckpt") == whole[21 + 2 * 4 :]

@@ -60,6 +60,18 @@ def test_each_pass_of_the_dataset_is_the_next_epoch_and_is_copied(publish, devic
     assert loader.state_dict() == twin.state_dict()
 
 
+def test_the_dataset_marks_padding(publish):
+    loader = publish({"x": np.arange(5)}).loader(4, pad_last=True)
+    masks = [batch["valid"].numpy().tolist() for batch in gpufeed.tensorflow.dataset(loader)]
+    assert masks == [[True] * 4, [True, False, False, False]]
+
+
+def test_two_passes_at_once_are_an_error(publish):
+    data = gpufeed.tensorflow.dataset(publish({"x": np.arange(12)}).loader(4))
+    with pytest.raises(tf.errors.OpError, match="a later pass"):
+        list(tf.data.Dataset.zip(data, data))
+
+
 def test_the_dataset_takes_plain_loaders_alone(publish):
     dataset = publish({"x": np.arange(4)})
     for wrong in (dataset, dataset.loader(2).tuples("x")):

@@ -10,7 +10,7 @@ from gpufeed._options import SHUFFLE_BY_DEFAULT
 
 require("keras", "gpufeed.keras")
 
-from gpufeed.keras._batches import Batches, ClassWeight, Names  # noqa: E402
+from gpufeed.keras._batches import Batches, ClassWeight, Names, warn_of_shuffle  # noqa: E402
 
 __all__ = ["feed"]
 
@@ -31,18 +31,14 @@ def feed(
         loader: Its batches reach the back end's tensors whatever its `framework` is.
         x: The field that is the model's input, or a list or dict of fields.
         y: The same for the targets.
-        sample_weight: The same for the weights. Rows of padding weigh zero in any case.
+        sample_weight: The same for the weights. Rows that are not valid weigh zero in any case.
         class_weight: A dict from class to weight, or "balanced", for a `y` of one field.
     """
     if not isinstance(loader, Loader):
         raise ArgumentError(f"feed takes a loader, as in feed(ds.loader(128), ...), not {loader!r}")
     batches = Batches(loader, x, y, sample_weight, class_weight)
     if y is None and loader._options.shuffle is SHUFFLE_BY_DEFAULT:
-        warnings.warn(
-            "the loader shuffles, so predictions will not be in the samples' order; give it "
-            "shuffle=False, or shuffle=True if that is meant",
-            stacklevel=2,
-        )
+        warn_of_shuffle()
     try:
         from gpufeed.keras._adapter import Adapter
     except ImportError as error:

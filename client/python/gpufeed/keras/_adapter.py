@@ -40,7 +40,7 @@ class Adapter(DataAdapter):
         if getattr(owner, "data_adapter", None) is not self:
             return len(self._loader)
         if owner not in self._calls:
-            self._calls[owner] = inspect_call(frame, self._loader)
+            self._calls[owner] = inspect_call(frame, self._batches)
             stop_reading_ahead(owner)
         return None if self._is_endless(self._calls[owner]) else len(self._loader)
 
@@ -74,7 +74,7 @@ class Adapter(DataAdapter):
     def _iterate(self, call: Call) -> Iterator[Any]:
         while True:
             for batch in self._loader:
-                yield self._batches.arrange(batch, predicting=call.name == "predict")
+                yield self._batches.arrange(batch, call.name, keeps_shape=call.is_distributed)
             if not self._is_endless(call):
                 return
 
@@ -84,7 +84,7 @@ class Adapter(DataAdapter):
     def get_jax_iterator(self, super_batch: int | None = None) -> Iterator[Any]:
         if not isinstance(calling_frame().f_locals.get("self"), EpochIterator):
             # The model itself peeks, and no hook fires.
-            return iter([self._batches.arrange(self._loader.peek(), predicting=False)])
+            return iter([self._batches.arrange(self._loader.peek(), "fit")])
         batches = self._iterate(self._call)
         if super_batch:
             stack = sys.modules["jax"].numpy.stack

@@ -1,6 +1,8 @@
 """A loader's batches as Keras's (x, y, sample_weight), in the back end's tensors."""
 
 import os
+import sys
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -14,6 +16,7 @@ from gpufeed._checks import require
 from gpufeed._errors import ArgumentError, DeviceError, FieldError
 from gpufeed._frameworks import prepare
 from gpufeed._loader import Loader
+from gpufeed._retyping import check_fit
 
 Names = str | Sequence[str] | Mapping[str, str]
 ClassWeight = Mapping[int, float] | Literal["balanced"] | None
@@ -36,6 +39,14 @@ def _flatten(what: str, names: Any) -> list[str]:
         raise ArgumentError(f"{what} must be a field's name, or a list or dict of names")
     values = names.values() if isinstance(names, Mapping) else names
     return [name for value in values for name in _flatten(what, value)]
+
+
+def warn_of_shuffle() -> None:
+    warnings.warn(
+        "the loader shuffles, so predictions will not be in the samples' order; give it "
+        "shuffle=False, or shuffle=True if that is meant",
+        stacklevel=3,
+    )
 
 
 def _check_device(device: str) -> None:
@@ -76,11 +87,23 @@ def _class_table(weights: Any) -> Any:
     return keras.ops.convert_to_tensor(table)
 
 
+def _by_row(factors: Any, like: Any) -> Any:
+    """Keras would broadcast a plain vector along a loss's last axis, and not along its rows."""
+    axes = len(like.shape)
+    return factors if axes == 1 else keras.ops.reshape(factors, (-1,) + (1,) * (axes - 1))
+
+
+def _take_rows(tensors: Any, rows: Any) -> Any:
+    if rows[-1] == len(rows) - 1:
+        return keras.tree.map_structure(lambda tensor: tensor[: len(rows)], tensors)
+    return keras.tree.map_structure(lambda tensor: keras.ops.take(tensor, rows, axis=0), tensors)
+
+
 def _weigh(weights: Any, factors: Any) -> Any:
     """Multiplies weights, which may have more axes, by one factor for each row."""
     if weights is None:
         return factors
-    factors = keras.ops.reshape(factors, (-1,) + (1,) * (len(weights.shape) - 1))
+    factors = _by_row(factors, weights)
     return keras.ops.multiply(keras.ops.cast(weights, factors.dtype), factors)
 
 
@@ -110,8 +133,7 @@ class Batches:
         ]
         loader._check_fields(self._fields)
         self._x, self._y, self._sample_weight = x, y, sample_weight
-        options = loader._options
-        self._has_invalid = options.pad_last or options.world > 1 or options.skips_bad
+        self._has_invalid = loader._options.has_invalid_rows()
         self._all_valid: Any = None
         self.has_targets = y is not None
 
@@ -145,7 +167,15 @@ class Batches:
                 raise FieldError(
                     f"there is no field {name!r} in what the loader's function returns"
                 )
+            self._check_narrowing(name, str(getattr(mapped[name], "dtype", "")))
         return {name: self._adopt_array(mapped[name]) for name in self._fields}
+
+    def _check_narrowing(self, name: str, dtype: str) -> None:
+        """JAX cuts 64-bit integers to 32 without a word. Those of a stored field can be checked."""
+        dtype = dtype.removeprefix("torch.")
+        source = self.loader._open_source()
+        if keras.backend.backend() == "jax" and dtype.endswith("int64") and name in source:
+            check_fit(source, name, str(sys.modules["jax"].dtypes.canonicalize_dtype(dtype)), "jax")
 
     def _adopt_array(self, array: Any) -> Any:
         if isinstance(array, np.ndarray) or keras.ops.is_tensor(array):
@@ -165,8 +195,7 @@ class Batches:
             )
         return require(backend, "Keras").experimental.dlpack.from_dlpack(array.__dlpack__())
 
-    def _valid(self, batch: Batch) -> Any:
-        valid = batch.valid
+    def _as_weights(self, valid: Any) -> Any:
         if not valid.all():
             return keras.ops.convert_to_tensor(valid, keras.config.floatx())
         if self._all_valid is None or len(self._all_valid) != len(valid):
@@ -174,6 +203,11 @@ class Batches:
         return self._all_valid
 
     def _class_weights(self, labels: Any) -> Any:
+        if len(labels.shape) > 2:
+            raise ArgumentError(
+                "class_weight needs one label or one-hot row for each sample, not targets of shape "
+                f"{tuple(labels.shape)}; give sample_weight a field of weights"
+            )
         labels = keras.ops.reshape(labels, (labels.shape[0], -1))
         if labels.shape[1] > 1:
             classes = keras.ops.argmax(labels, axis=1)
@@ -183,30 +217,41 @@ class Batches:
         classes = keras.ops.where(classes < 0, last, keras.ops.minimum(classes, last))
         return keras.ops.take(self._class_table, keras.ops.cast(classes, "int32"))
 
-    def arrange(self, batch: Any, *, predicting: bool) -> tuple[Any, ...]:
+    def arrange(self, batch: Any, call: str, *, keeps_shape: bool = False) -> tuple[Any, ...]:
+        """For the `call` "fit", invalid rows weigh zero, so that all steps have one shape.
+
+        Keras still counts such rows when it takes a mean, so other calls leave them out.
+        """
         tensors = self._adopt(batch) if self.loader._steps else batch
         if self._jax_gpu is not None:
             tensors = {name: tensors[name].to_device(self._jax_gpu) for name in self._fields}
-        x = _pick(self._x, tensors)
-        if predicting and self.loader._options.skips_bad:
-            raise ArgumentError(
-                'with on_error="skip", predict would answer for a bad sample with its stand-in; '
-                "leave that out, and predict on a subset without the samples that load() lists"
-            )
-        if predicting and self._has_invalid and not (valid := batch.valid).all():
-            # Padding comes last.
-            x = keras.tree.map_structure(lambda tensor: tensor[: int(valid.sum())], x)
-        if predicting or self._y is None:
-            return (x,)
+        has_targets = self._y is not None and call != "predict"
+        valid = batch.valid if self._has_invalid else None
+        if valid is not None and call != "fit" and not (keeps_shape and has_targets):
+            tensors, valid = self._without_invalid(tensors, valid, has_targets)
 
+        x = _pick(self._x, tensors)
+        if not has_targets:
+            return (x,)
         y = _pick(self._y, tensors)
         weights = None if self._sample_weight is None else _pick(self._sample_weight, tensors)
         if self._class_table is not None:
             weights = _weigh(weights, self._class_weights(y))
-        if self._has_invalid:
-            valid = self._valid(batch)
+        if valid is not None:
+            factors = self._as_weights(valid)
             if weights is None:
-                weights = valid
+                weights = keras.tree.map_structure(lambda one: _by_row(factors, one), y)
             else:
-                weights = keras.tree.map_structure(lambda one: _weigh(one, valid), weights)
+                weights = keras.tree.map_structure(lambda one: _weigh(one, factors), weights)
         return (x, y) if weights is None else (x, y, weights)
+
+    def _without_invalid(self, tensors: Any, valid: Any, has_targets: bool) -> tuple[Any, Any]:
+        """The tensors, and which of their rows are valid if not all are."""
+        if valid.all():
+            return tensors, None
+        tensors = {name: tensors[name] for name in self._fields}
+        if valid.any():
+            return _take_rows(tensors, np.flatnonzero(valid)), None
+        # The step must still be made, and the mean of no losses is not a number.
+        count = int(has_targets)
+        return {name: tensor[:count] for name, tensor in tensors.items()}, valid[:count]

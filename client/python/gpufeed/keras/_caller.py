@@ -2,7 +2,7 @@
 
 An adapter's hooks fire alike for a peek and for an epoch, and Keras drops some of `fit`'s arguments
 without a word when it is given one. These are the only uses of the stack, and the tests hold them
-to several releases of Keras.
+to the oldest and the newest release of Keras.
 """
 
 import sys
@@ -14,6 +14,8 @@ from keras.src.trainers.epoch_iterator import EpochIterator
 
 from gpufeed._errors import ArgumentError
 from gpufeed._loader import Loader
+from gpufeed._options import SHUFFLE_BY_DEFAULT
+from gpufeed.keras._batches import Batches, warn_of_shuffle
 
 if not hasattr(EpochIterator, "reset"):
     raise ImportError("EpochIterator has no reset")
@@ -22,8 +24,10 @@ if not hasattr(EpochIterator, "reset"):
 class Call(NamedTuple):
     """One call of fit, evaluate or predict."""
 
-    name: str = ""
+    name: str = "fit"
     has_steps_per_epoch: bool = False
+    is_distributed: bool = False
+    """Whether processes make each step together, so that their batches must have one shape."""
 
 
 def calling_frame() -> FrameType:
@@ -47,6 +51,28 @@ def _refuse_contrary(arguments: dict[str, Any], loader: Loader) -> None:
         )
     if arguments.get("shuffle") is False and loader._options.shuffle:
         raise ArgumentError("Keras ignores shuffle beside a feed; give it to the loader instead")
+
+
+def _check_prediction(batches: Batches) -> None:
+    loader = batches.loader
+    options = loader._options
+    drops_some = options.drop_last and loader._epoch_samples % (options.batch_size * options.world)
+    if drops_some:
+        raise ArgumentError("with drop_last, predict would leave samples out; leave it unset")
+    if options.skips_bad:
+        raise ArgumentError(
+            'with on_error="skip", predictions would not line up with the samples; predict on a '
+            "subset without those that load() lists"
+        )
+    # A feed with no targets has had this warning already.
+    if options.shuffle is SHUFFLE_BY_DEFAULT and batches.has_targets:
+        warn_of_shuffle()
+
+
+def _is_distributed(model: Any) -> bool:
+    if keras.backend.backend() == "tensorflow":
+        return bool(model.distribute_strategy.num_replicas_in_sync > 1)
+    return keras.distribution.distribution() is not None
 
 
 def _refuse_several_devices(model: Any) -> None:
@@ -75,7 +101,7 @@ def stop_reading_ahead(iterator: EpochIterator) -> None:
         setattr(iterator, name, iter)
 
 
-def inspect_call(frame: FrameType, loader: Loader) -> Call:
+def inspect_call(frame: FrameType, batches: Batches) -> Call:
     """Given the frame of EpochIterator.__init__, checks the call that it is made for."""
     arguments = frame.f_locals
     _refuse_ignored(arguments)
@@ -90,5 +116,8 @@ def inspect_call(frame: FrameType, loader: Loader) -> Call:
     if name == "fit" and "epoch_iterator" in outer.f_locals:
         name = "evaluate"
     else:
-        _refuse_contrary(outer.f_locals, loader)
-    return Call(name, arguments.get("steps_per_epoch") is not None)
+        _refuse_contrary(outer.f_locals, batches.loader)
+    if name == "predict":
+        _check_prediction(batches)
+    has_steps = arguments.get("steps_per_epoch") is not None
+    return Call(name, has_steps, _is_distributed(outer.f_locals["self"]))

@@ -25,7 +25,7 @@ class Fallback(keras.utils.PyDataset):
         self._loader._move((self._epoch, index * options.batch_size * options.world))
         self._served.add(index)
         batch = next(iter(self._loader))
-        return self._batches.arrange(batch, predicting=not self._batches.has_targets)
+        return self._batches.arrange(batch, "fit" if self._batches.has_targets else "predict")
 
     def on_epoch_end(self) -> None:
         self._epoch += len(self._served) == len(self)

@@ -14,6 +14,8 @@ from gpufeed._field import Field
 from gpufeed._sources import open as open_dataset
 from gpufeed.sklearn._table import Table
 
+_CHECKED_ROWS = 4096
+
 
 def _is_fed(X: Any) -> bool:
     """NumPy arrays and all that they can be made from go SciKeras's usual way."""
@@ -35,6 +37,16 @@ def _stand_in(X: Any) -> Any:
     if None in X.shape:
         raise ArgumentError("X is a field of images that differ in size; use gpufeed.keras.feed")
     return np.broadcast_to(np.zeros((), dtype.replace("bfloat16", "float32")), (1, *X.shape[1:]))
+
+
+def _refuse_non_finite(X: Any, results: Any) -> None:
+    """As SciKeras does for NumPy. X is read on the host only if the results give cause."""
+    if all(np.isfinite(result).all() for result in keras.tree.flatten(results)):
+        return
+    field = X if isinstance(X, Field) else open_dataset({"x": X})["x"]
+    for first in range(0, len(field), _CHECKED_ROWS):
+        if not np.isfinite(field[first : first + _CHECKED_ROWS].numpy()).all():
+            raise ArgumentError("X contains NaN or infinity")
 
 
 class _Fed:
@@ -59,6 +71,8 @@ class _Fed:
         validate = super()._validate_data  # type: ignore[misc]
         if not _is_fed(X):
             return validate(X, _on_host(y), reset=reset)
+        if not len(X):
+            raise ArgumentError("X has no samples")
         validate(_stand_in(X), None, reset=reset)
         if reset:
             self.X_shape_ = tuple(X.shape)
@@ -114,6 +128,7 @@ class _Fed:
             len(X) if validation_batch_size == -1 else validation_batch_size
         )
         fit(training, None, sample_weight=None, **options)
+        _refuse_non_finite(X, self.history_["loss"][-1:])
 
     def _predict_raw(self: Any, X: Any, **options: Any) -> Any:
         if not _is_fed(X) or not self.initialized_:
@@ -125,7 +140,9 @@ class _Fed:
         settings = {key: value for key, value in routed.items() if not key.startswith("callbacks")}
         settings.update({"callbacks": self._predict_callbacks, **options})
         batches = Table(X).feed(slice(None), settings.pop("batch_size", None), None)
-        return self.model_.predict(batches, **settings)
+        predictions = self.model_.predict(batches, **settings)
+        _refuse_non_finite(X, predictions)
+        return predictions
 
 
 class KerasClassifier(_Fed, wrappers.KerasClassifier):
