@@ -292,10 +292,15 @@ static uint64_t evictable_bytes(const struct cache *cache, const struct device *
     return bytes;
 }
 
+bool eviction_is_under_way(const struct cache *cache)
+{
+    return cache->releases || any_retreats(cache, false);
+}
+
 bool evict_bytes(struct cache *cache, struct device *device, uint64_t bytes)
 {
     /* That may well be enough, and if not the caller will be back. */
-    if (cache->releases || any_retreats(cache, false)) {
+    if (eviction_is_under_way(cache)) {
         ledger_prolong(&device->ledger);
         return true;
     }

@@ -28,6 +28,9 @@ bool evict_bytes(struct cache *cache, struct device *device, uint64_t bytes);
 /* The same for whatever work has been refused memory since `since`, by uv_hrtime. */
 bool evict_for_refusals(struct cache *cache, uint64_t since);
 
+/* Whether any memory is on its way back. The cache wakes its watchers as each part comes. */
+bool eviction_is_under_way(const struct cache *cache);
+
 /* What evicting all idle datasets but one would free. */
 uint64_t idle_bytes(const struct cache *cache, const struct device *device,
                     const struct dataset *but);

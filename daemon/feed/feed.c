@@ -172,10 +172,12 @@ static void free_ring(struct task *task, unsigned thread)
 static void free_feed(struct task *task)
 {
     struct feed *feed = CONTAINER_OF(task, struct feed, disposal);
-    feed->workshop.intake->cache->releases--;
+    struct cache *cache = feed->workshop.intake->cache;
     lanes_remove_user(feed->workshop.plan->device->lanes);
     plan_destroy(feed->workshop.plan);
     free(feed);
+    cache->releases--;
+    cache_wake(cache);
 }
 
 /* Does whatever the feed's state now allows. Every event ends by calling it, and then returns. */

@@ -167,7 +167,11 @@ def test_a_publisher_that_leaves_halfway_leaves_the_name_free(greeted):
     assert_same(gpufeed.publish("half", {"data": array}, device="cpu")["data"].numpy(), array)
 
 
-def test_silent_and_half_spoken_connections_hold_up_nobody(daemon, dataset):
+def test_silent_and_half_spoken_connections_hold_up_nobody(start_daemon, publish):
+    # In a shared daemon, the last test's work or CUDA may still be opening descriptors.
+    daemon = start_daemon()
+    dataset = publish({"data": np.arange(40)}, device="cpu")
+
     def descriptors():
         return len(os.listdir(f"/proc/{daemon.process.pid}/fd"))
 
