@@ -23,7 +23,6 @@ enum prospect {
 struct fetch {
     struct fetch_request request;
     struct intake *intake;
-    size_t wave_loads;
     bool cancelled;
     uint64_t ticket;         /* of its visits */
     uint64_t waves_if_alone; /* what the intake's count would be if nobody else had any */
@@ -166,14 +165,21 @@ static bool extend_last_load(struct fetch *fetch, const struct load *load)
     return true;
 }
 
+/* Few enough that even a small fetch is shared out: pictures among workers, rows among readers. */
+static size_t wave_loads(const struct fetch *fetch, const struct column *column)
+{
+    size_t waves = column->is_dense ? (size_t)2 * READER_THREADS : 2 * intake_width(fetch->intake);
+    return clamp(fetch->request.row_count / waves, 1, WAVE_LOADS_MAX);
+}
+
 static bool add_load(struct fetch *fetch, const struct load *load)
 {
     if (extend_last_load(fetch, load)) {
         return true;
     }
     uint64_t wave_bytes = MIN(WAVE_BYTES_MAX, fetch->intake->host->ledger.budget / 64);
-    if (fetch->filling &&
-        (fetch->filling->load_count == fetch->wave_loads || fetch->filling->bytes >= wave_bytes)) {
+    if (fetch->filling && (fetch->filling->load_count >= wave_loads(fetch, load->column) ||
+                           fetch->filling->bytes >= wave_bytes)) {
         send_wave(fetch);
     }
     if (!fetch->filling) {
@@ -348,8 +354,6 @@ struct fetch *fetch_create(struct intake *intake, const struct fetch_request *re
     }
     fetch->request = *request;
     fetch->intake = intake;
-    /* Small enough that even a first, small fetch is shared among all threads. */
-    fetch->wave_loads = clamp(request->row_count / (2 * intake_width(intake)), 1, WAVE_LOADS_MAX);
     fetch->watcher.wake = wake;
     fetch->sample_count = sample_count;
     fetch->waves_if_alone = intake->waves_submitted;

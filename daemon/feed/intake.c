@@ -228,7 +228,7 @@ static void wave_read(struct task *task)
 
 size_t intake_width(const struct intake *intake)
 {
-    return (size_t)2 * pool_threads(intake->host->pool);
+    return (size_t)2 * MAX(pool_threads(intake->host->pool), READER_THREADS);
 }
 
 static bool has_room_for(const struct intake *intake, const struct wave *wave)

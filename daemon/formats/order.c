@@ -42,6 +42,11 @@ static int compare_text(const char *left, size_t left_length, const char *right,
 {
     const char *left_end = left + left_length;
     const char *right_end = right + right_length;
+    /* Neighbours mostly begin alike, and ASCII needs no decoding. */
+    while (left < left_end && right < right_end && *left == *right && !(*left & 0x80)) {
+        left++;
+        right++;
+    }
     while (left < left_end && right < right_end) {
         int difference = (int)take_character(&left) - (int)take_character(&right);
         if (difference) {

@@ -13,10 +13,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum {
-    READER_THREADS = 8
-};
-
 /* Linux transfers less than 2 GiB in one call. */
 #define TRANSFER_MAX GIB
 

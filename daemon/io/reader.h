@@ -9,9 +9,9 @@
 
 #include <stdint.h>
 
-/* In one call, which also bounds a thread's open files. */
 enum {
-    READS_MAX = 32
+    READER_THREADS = 8,
+    READS_MAX = 32, /* in one call, which also bounds a thread's open files */
 };
 
 struct read {
