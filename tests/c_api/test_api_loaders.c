@@ -94,6 +94,130 @@ static void a_loader_needs_a_batch_size(void **state)
     assert_non_null(strstr(gf_error_message(), "batch_size must be from 1 to "));
 }
 
+static void assert_serves_in_one_batch(gf_loader *loader, const int64_t *indices, size_t count)
+{
+    gf_batch *batch = next_batch(loader);
+    assert_int_equal(gf_loader_length(loader), 1);
+    assert_int_equal(batch->rows, count);
+    assert_memory_equal(batch->indices, indices, count * sizeof *indices);
+    assert_batch_is_right(batch);
+    gf_batch_release(batch);
+    gf_loader_close(loader);
+}
+
+static void a_loader_serves_a_list_of_rows_that_it_has_copied(void **state)
+{
+    uint64_t rows[] = {99, 4, 4, 0};
+    gf_loader *loader =
+        create_loader(LOADER_OPTIONS(.batch_size = 8, .in_order = true, .device = device_of(state),
+                                     .rows = rows, .row_count = 4));
+    memset(rows, 0, sizeof rows);
+    assert_serves_in_one_batch(loader, (int64_t[]){99, 4, 4, 0}, 4);
+}
+
+static void a_range_of_rows_rises_by_one_unless_it_has_a_step(void **state)
+{
+    gf_loader_options *options = LOADER_OPTIONS(.batch_size = 8, .in_order = true, .device = "cpu",
+                                                .first_row = 96, .row_count = 3);
+    assert_serves_in_one_batch(create_loader(options), (int64_t[]){96, 97, 98}, 3);
+    options->row_step = -48;
+    assert_serves_in_one_batch(create_loader(options), (int64_t[]){96, 48, 0}, 3);
+}
+
+static void weights_are_for_the_rows_served(void **state)
+{
+    gf_loader *loader = create_loader(LOADER_OPTIONS(.batch_size = 8, .device = device_of(state),
+                                                     .rows = (uint64_t[]){70, 30, 50},
+                                                     .row_count = 3, .weights = (double[]){0, 2, 0},
+                                                     .weight_count = 3, .num_samples = 5));
+    assert_serves_in_one_batch(loader, (int64_t[]){30, 30, 30, 30, 30}, 5);
+}
+
+#define assert_loader_refused(message, ...)                                                        \
+    assert_refused(gf_loader_create(numbers,                                                       \
+                                    LOADER_OPTIONS(.batch_size = 4, .device = "cpu", __VA_ARGS__), \
+                                    &(gf_loader *){NULL}),                                         \
+                   GF_ERROR_INVALID, message)
+
+static void rows_outside_the_dataset_are_refused(void **state)
+{
+    assert_loader_refused("there is no sample 100 among 100", .rows = (uint64_t[]){3, 100},
+                          .row_count = 2);
+    assert_loader_refused("2 samples from 99 on, 1 apart, are not all among 100", .first_row = 99,
+                          .row_count = 2);
+    assert_loader_refused("3 samples from 3 on, -2 apart, are not all among 100", .first_row = 3,
+                          .row_count = 3, .row_step = -2);
+    /* Two such steps wrap around to the first row. */
+    assert_loader_refused("3 samples from 0 on, -9223372036854775808 apart, are not all among 100",
+                          .row_count = 3, .row_step = INT64_MIN);
+}
+
+static void an_empty_choice_of_rows_is_not_taken_for_all(void **state)
+{
+    const gf_loader_options *choices[] = {
+        LOADER_OPTIONS(.batch_size = 4, .device = "cpu", .rows = (uint64_t[]){7}),
+        LOADER_OPTIONS(.batch_size = 4, .device = "cpu", .first_row = 90),
+    };
+    for (size_t index = 0; index < 2; index++) {
+        gf_loader *loader = NULL;
+        gf_status status = gf_loader_create(numbers, choices[index], &loader);
+        gf_loader_close(loader);
+        assert_int_equal(status, GF_ERROR_INVALID);
+    }
+}
+
+static void weights_of_another_count_are_refused(void **state)
+{
+    assert_loader_refused("there are 2 weights for 100 samples", .weights = (double[]){1, 1},
+                          .weight_count = 2);
+}
+
+static void a_rank_beyond_the_world_is_refused(void **state)
+{
+    assert_loader_refused("there is no rank 2 in a world of 2 (at most 1048576)", .rank = 2,
+                          .world = 2);
+}
+
+static void write_file(const char *path, const void *content, size_t bytes)
+{
+    FILE *file = fopen(path, "wb");
+    assert_non_null(file);
+    assert_int_equal(fwrite(content, 1, bytes, file), bytes);
+    assert_int_equal(fclose(file), 0);
+}
+
+static void a_batch_counts_its_stand_ins_and_gives_a_reason(void **state)
+{
+    /* An idx file of two rows, each a chunk of the cache by itself. */
+    static uint8_t content[12 + (512 << 10)] = {0, 0, 8, 2, 0, 0, 0, 2, 0, 4, 0, 0, 77};
+    write_file("rows.idx", content, sizeof content);
+    gf_dataset *dataset = NULL;
+    char *report = NULL;
+    assert_ok(gf_dataset_open(client, "./rows.idx", NULL, &dataset));
+    assert_ok(gf_dataset_load(dataset, (uint64_t[]){0}, 1, "cpu", &report));
+    free(report);
+    assert_int_equal(truncate("rows.idx", 100), 0);
+
+    gf_loader *loader = NULL;
+    assert_ok(gf_loader_create(
+        dataset,
+        LOADER_OPTIONS(.batch_size = 1, .in_order = true, .device = "cpu", .skip_bad = true),
+        &loader));
+    gf_batch *good = next_batch(loader);
+    assert_int_equal(good->skipped, 0);
+    assert_null(good->skip_reason);
+    gf_batch *replaced = next_batch(loader);
+    assert_int_equal(gf_loader_statistics(loader)->skipped, 1);
+    gf_loader_close(loader);
+    assert_int_equal(replaced->skipped, 1);
+    assert_int_equal(replaced->indices[0], -1);
+    assert_non_null(strstr(replaced->skip_reason, "rows.idx"));
+    assert_int_equal(*(const uint8_t *)gf_array_tensor(replaced->arrays[0])->data, 77);
+    gf_batch_release(good);
+    gf_batch_release(replaced);
+    gf_dataset_close(dataset);
+}
+
 /* The simulated GPU has work for as long as the file "busy" exists. */
 static void no_slot_is_reused_until_the_gpu_is_done_with_it(void **state)
 {
@@ -134,6 +258,14 @@ int main(void)
         TEST(a_rank_pads_its_share_of_the_last_batch),
         TEST_ON_BOTH(transforms_run_on_the_chosen_field_in_the_order_given),
         TEST(a_loader_needs_a_batch_size),
+        TEST_ON_BOTH(a_loader_serves_a_list_of_rows_that_it_has_copied),
+        TEST(a_range_of_rows_rises_by_one_unless_it_has_a_step),
+        TEST_ON_BOTH(weights_are_for_the_rows_served),
+        TEST(rows_outside_the_dataset_are_refused),
+        TEST(an_empty_choice_of_rows_is_not_taken_for_all),
+        TEST(weights_of_another_count_are_refused),
+        TEST(a_rank_beyond_the_world_is_refused),
+        TEST(a_batch_counts_its_stand_ins_and_gives_a_reason),
         TEST_ON("cuda", no_slot_is_reused_until_the_gpu_is_done_with_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

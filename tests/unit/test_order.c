@@ -218,6 +218,87 @@ static void chosen_rows_come_in_their_order_when_not_shuffled(void **state)
     assert_memory_equal(indices, chosen, sizeof chosen);
 }
 
+static void a_falling_range_reaches_rows_past_32_bits(void **state)
+{
+    struct order order = shuffled(3, 3);
+    order.population = (struct population){3, .first = 8 * GIB + 1, .step = -(int64_t)(4 * GIB)};
+    order.shuffle = false;
+    draw_batch(order, 0, 0);
+    assert_memory_equal(rows, ((uint64_t[]){8 * GIB + 1, 4 * GIB + 1, 1}), 3 * sizeof *rows);
+}
+
+/* The six orders of three samples make 36 pairs. */
+static void a_pass_of_a_long_epoch_tells_nothing_of_the_next(void **state)
+{
+    uint32_t counts[2][36] = {{0}};
+    struct order order = shuffled(9, 3);
+    order.population.count = 3;
+    for (uint64_t epoch = 0; epoch < 6000; epoch++) {
+        size_t ranks[3];
+        for (size_t pass = 0; pass < COUNT_OF(ranks); pass++) {
+            draw_batch(order, epoch, 3 * pass);
+            ranks[pass] = rank_of_permutation(3);
+        }
+        counts[0][6 * ranks[0] + ranks[1]]++;
+        counts[1][6 * ranks[1] + ranks[2]]++;
+    }
+    assert_uniform(counts[0], 36, 35);
+    assert_uniform(counts[1], 36, 35);
+}
+
+static void a_batch_that_spans_passes_is_what_single_draws_give(void **state)
+{
+    uint64_t whole[40];
+    struct order order = shuffled(COUNT_OF(whole), COUNT_OF(whole));
+    order.population.count = 7;
+    draw_batch(order, 2, 0);
+    memcpy(whole, rows, sizeof whole);
+    order.batch_size = 1;
+    for (uint64_t place = 0; place < COUNT_OF(whole); place++) {
+        draw_batch(order, 2, place);
+        assert_int_equal(rows[0], whole[place]);
+    }
+}
+
+static void a_weight_of_zero_is_never_drawn_wherever_it_stands(void **state)
+{
+    double sums[6];
+    for (unsigned weighted = 1; weighted < 1U << COUNT_OF(sums); weighted++) {
+        for (size_t member = 0; member < COUNT_OF(sums); member++) {
+            sums[member] = (member ? sums[member - 1] : 0) + (weighted >> member & 1);
+        }
+        struct order order = shuffled(500, 500);
+        order.population = (struct population){COUNT_OF(sums), .step = 1, .sums = sums};
+        draw_batch(order, 0, 0);
+        unsigned drawn = 0;
+        unsigned stood_in = 0;
+        for (uint64_t place = 0; place < order.length; place++) {
+            drawn |= 1U << rows[place];
+            stood_in |= 1U << order_stand_in(&order, 0, place, 0);
+        }
+        assert_int_equal(drawn, weighted);
+        assert_int_equal(stood_in, weighted);
+    }
+}
+
+/* Otherwise a bad sample would tend to stand in for itself, or for another that is bad. */
+static void a_stand_in_tells_nothing_of_the_sample_or_of_other_stand_ins(void **state)
+{
+    const double sums[] = {1, 2, 3, 4, 5};
+    for (int is_weighted = 0; is_weighted < 2; is_weighted++) {
+        uint32_t counts[5 * 5 * 5 * 5] = {0};
+        struct order order = shuffled(ROWS_MAX, ROWS_MAX);
+        order.population = (struct population){5, .step = 1, .sums = is_weighted ? sums : NULL};
+        draw_batch(order, 0, 0);
+        for (uint64_t place = 0; place < ROWS_MAX; place++) {
+            uint64_t cell = rows[place] * 5 + order_stand_in(&order, 0, place, 0);
+            cell = cell * 5 + order_stand_in(&order, 0, place, 1);
+            counts[cell * 5 + order_stand_in(&order, 1, place, 0)]++;
+        }
+        assert_uniform(counts, COUNT_OF(counts), COUNT_OF(counts) - 1);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -231,6 +312,11 @@ int main(void)
         cmocka_unit_test(the_last_batch_is_short_unless_it_is_dropped),
         cmocka_unit_test(a_position_past_the_end_settles_on_the_next_epoch),
         cmocka_unit_test(chosen_rows_come_in_their_order_when_not_shuffled),
+        cmocka_unit_test(a_falling_range_reaches_rows_past_32_bits),
+        cmocka_unit_test(a_pass_of_a_long_epoch_tells_nothing_of_the_next),
+        cmocka_unit_test(a_batch_that_spans_passes_is_what_single_draws_give),
+        cmocka_unit_test(a_weight_of_zero_is_never_drawn_wherever_it_stands),
+        cmocka_unit_test(a_stand_in_tells_nothing_of_the_sample_or_of_other_stand_ins),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,165 @@
+"""Orders, random draws and saved states, as numbers that every release must give.
+
+Checkpoints and published results rest on them. If one of these tests fails, mend the code.
+"""
+
+import numpy as np
+import pytest
+
+import gpufeed
+from gpufeed import transforms as T
+from support import assert_near, epoch, save_scenes
+
+
+@pytest.fixture
+def numbers(publish, device):
+    return lambda length: publish({"row": np.arange(length, dtype=np.int64)}, device=device)
+
+
+def rows(batches):
+    return epoch(batches, "row").tolist()
+
+
+@pytest.mark.parametrize(
+    ("length", "seed", "number", "start"),
+    [
+        (12, 0, 0, [0, 4, 2, 8, 7, 6, 9, 11]),
+        (12, 0, 1, [5, 11, 10, 0, 9, 8, 3, 2]),
+        (12, 1, 0, [11, 7, 3, 6, 9, 10, 2, 8]),
+        (12, -1, 2**40, [8, 6, 7, 0, 5, 10, 1, 2]),
+        # The permutation gains a bit after 256 samples, and has fewer rounds after 4,096.
+        (257, 0, 0, [8, 65, 159, 54, 99, 91, 34, 111]),
+        (4096, 0, 0, [2234, 1328, 2338, 1366, 392, 787, 1117, 3830]),
+        (4097, 0, 0, [14, 1070, 760, 2826, 2114, 2924, 843, 2017]),
+        (1_281_167, 42, 89, [579427, 11928, 833001, 880951, 1258078, 397360, 1237150, 1216637]),
+    ],
+    ids=lambda value: "" if isinstance(value, list) else str(value),
+)
+def test_the_order(numbers, length, seed, number, start):
+    loader = numbers(length).loader(8, seed=seed)
+    loader.set_epoch(number)
+    assert rows([loader.peek()]) == start
+
+
+def test_the_order_of_billions(tmp_path, start_daemon):
+    np.lib.format.open_memmap(tmp_path / "sparse.npy", "w+", np.uint8, (5_000_000_000,))
+    start_daemon("--host-memory", "64MiB")
+    batch = gpufeed.open(tmp_path / "sparse.npy", device="cpu").loader(4, prefetch=1).peek()
+    assert batch.indices.tolist() == [2281580931, 1730167475, 2299371956, 3682412542]
+
+
+def test_the_order_of_several_passes(numbers):
+    loader = numbers(5).loader(4, seed=7, num_samples=17)
+    assert rows(loader) == [1, 0, 3, 4, 2, 2, 4, 0, 1, 3, 3, 1, 2, 4, 0, 3, 0]
+    assert rows(loader) == [0, 2, 3, 4, 1, 1, 0, 4, 2, 3, 0, 3, 2, 1, 4, 3, 2]
+
+
+def test_padding(numbers):
+    assert rows(numbers(5).loader(8, seed=7, pad_last=True)) == [1, 0, 3, 4, 2, 1, 0, 3]
+
+
+def test_weighted_draws(numbers):
+    loader = numbers(6).loader(5, seed=7, weights=[1, 0, 2.5, 4, 0.5, 2], num_samples=16)
+    assert rows(loader) == [3, 2, 2, 5, 3, 5, 4, 2, 0, 5, 3, 3, 5, 5, 3, 5]
+    assert rows(loader) == [3, 3, 3, 5, 2, 3, 3, 2, 2, 5, 3, 5, 3, 2, 5, 2]
+
+
+def test_balanced_draws(publish, device):
+    dataset = publish({"row": np.arange(8), "label": [0, 0, 0, 0, 0, 1, 1, 2]}, device=device)
+    loader = dataset.loader(5, seed=7, weights="balanced", num_samples=16)
+    assert rows(loader) == [5, 2, 4, 7, 6, 7, 7, 4, 0, 7, 6, 5, 7, 7, 5, 7]
+
+
+@pytest.mark.filterwarnings("ignore:skipped a bad sample")
+def test_stand_ins(tmp_path, device):
+    paths = save_scenes(tmp_path, 10, 8, 8)
+    for row in (0, 1, 3, 4, 6, 8):
+        paths[row].write_bytes(b"")
+    dataset = gpufeed.open({"image": paths, "row": np.arange(10)}, device=device)
+    loader = dataset.loader(4, seed=7, shuffle=False, on_error="skip")
+    assert rows(loader) == [2, 2, 2, 7, 9, 5, 9, 7, 9, 9]
+    assert rows(loader) == [2, 2, 2, 7, 2, 5, 9, 7, 2, 9]
+    weighted = dataset.loader(4, seed=7, weights=np.arange(10), on_error="skip")
+    assert rows(weighted) == [7, 7, 5, 9, 7, 9, 7, 5, 9, 9]
+
+
+@pytest.mark.parametrize(
+    ("options", "parts"),
+    [
+        ({}, [[0, 1, 4, 7, 9, 10], [5, 8, 11], [2, 3, 6]]),
+        ({"seed": 7}, [[0, 2, 5, 9, 10, 11], [1, 6, 7], [3, 4, 8]]),
+        ({"seed": 7, "stratify": [0, 1, 2] * 4}, [[2, 4, 5, 6, 7, 9], [3, 10, 11], [0, 1, 8]]),
+    ],
+    ids=["default", "seed", "stratified"],
+)
+def test_splits(numbers, options, parts):
+    found = numbers(12).split([0.5, 0.25, 0.25], **options)
+    assert [part["row"].numpy().tolist() for part in found] == parts
+
+
+def test_crops_and_flips(publish, device):
+    # Each pixel holds its own place, and an enlargement keeps the values at its corners.
+    places = np.moveaxis(np.mgrid[:30, :40], 0, -1).astype(np.float32)
+    dataset = publish({"image": np.broadcast_to(places, (4, 30, 40, 2))}, device=device)
+    chain = [T.RandomResizedCrop((30, 40)), T.RandomHorizontalFlip()]
+    loader = dataset.loader(3, seed=7, transforms={"image": chain})
+    for corners in [
+        [[1, 37, 29, 1], [1, 4, 27, 32], [0, 37, 26, 16], [1, 3, 29, 39]],
+        [[1, 34, 28, 2], [0, 8, 28, 34], [0, 14, 29, 37], [15, 24, 28, 38]],
+    ]:
+        crops = epoch(loader, "image")
+        assert_near(np.hstack([crops[:, 0, 0], crops[:, -1, -1]]), np.array(corners), 1e-3)
+
+
+def test_the_flips_of_two_fields(publish, device):
+    images = np.broadcast_to(np.uint8([[0, 1]]), (24, 1, 2))
+    transforms = {"left": [T.RandomHorizontalFlip()], "right": [T.RandomHorizontalFlip(0.25)]}
+    dataset = publish({"left": images, "right": images}, device=device)
+    batch = dataset.loader(24, seed=7, transforms=transforms).peek()
+    flips = ["".join(map(str, array.numpy()[:, 0, 0])) for array in batch.values()]
+    assert flips == ["100110001101100010000011", "001100000010000100010001"]
+
+
+@pytest.mark.parametrize(
+    ("subset", "options", "sampling", "rest"),
+    [
+        (range(12), {}, None, [2, 3, 1, 5, 10, 4, 6, 11, 8, 7]),
+        (range(11, 0, -2), {}, "7f197b9e679f024b", [7, 5, 9, 1]),
+        (
+            [9, 2, 2, 7, 0],
+            {"weights": [1, 2, 0, 4, 0.5], "num_samples": 8},
+            "011a1fdb8d5495e8",
+            [7, 7, 7, 7, 2, 7],
+        ),
+    ],
+    ids=["whole", "range", "weighted-list"],
+)
+def test_a_saved_state(numbers, subset, options, sampling, rest):
+    state = {
+        "version": 1,
+        "data": "aa80d7983112c269",
+        "seed": "7",
+        "shuffle": True,
+        "sampling": sampling,
+        "epoch": 3,
+        "samples": 2,
+    }
+    loader = numbers(12).subset(subset).loader(2, seed=7, **options)
+    loader.load_state_dict(state)
+    assert loader.state_dict() == state
+    assert rows(loader) == rest
+
+
+def test_how_a_state_names_an_array_file(tmp_path):
+    np.save(tmp_path / "rows.npy", np.arange(12, dtype="<i8"))
+    state = gpufeed.open(tmp_path / "rows.npy", device="cpu").loader(2).state_dict()
+    assert state["data"] == "d6814b508fe870fe"
+
+
+def test_how_a_state_names_a_folder(tmp_path):
+    # The files' sizes count, and those of real images would vary with the encoder's release.
+    for name, size in [("cat/a.jpg", 3), ("cat/b.jpg", 5), ("dog/c.jpg", 7)]:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(bytes(size))
+    state = gpufeed.open(tmp_path, device="cpu").loader(2).state_dict()
+    assert state["data"] == "eff5630c88f8a1e8"
