@@ -92,6 +92,15 @@ static Gpufeed__Feed describe_feed(const gf_dataset *dataset, const gf_loader_op
     return request;
 }
 
+static bool check_options(const gf_loader_options *options, struct error *error)
+{
+    if (!options->row_count && (options->rows || options->first_row || options->row_step)) {
+        return fail(error, ERROR_INVALID, "row_count is 0, so there are no samples to serve");
+    }
+    return !options->stream || !options->join ||
+           fail(error, ERROR_INVALID, "give a loader `stream` or `join`, not both");
+}
+
 gf_status gf_loader_create(const gf_dataset *dataset, const gf_loader_options *given,
                            gf_loader **result)
 {
@@ -100,9 +109,7 @@ gf_status gf_loader_create(const gf_dataset *dataset, const gf_loader_options *g
     struct transform_messages messages = {0};
     gf_loader *loader = NULL;
     int device = GF_HOST;
-    if (options_read(&options, sizeof options, given, error) &&
-        (!options.stream || !options.join ||
-         fail(error, ERROR_INVALID, "give a loader `stream` or `join`, not both")) &&
+    if (options_read(&options, sizeof options, given, error) && check_options(&options, error) &&
         device_find(options.device, &device, error) &&
         describe_transforms(options.transforms, options.transform_count, &messages, error)) {
         const struct fencing fencing = {options.stream, options.join, options.join_context};

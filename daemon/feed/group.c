@@ -106,13 +106,15 @@ static void count_skip(struct batch *batch, const struct error *fault)
 /* A row is replaced at every attempt until one is good, so the group's count is also each row's. */
 bool group_replace_bad(struct group *group)
 {
-    if (!group->plan->skips_bad || group->attempts == STAND_INS_MAX) {
+    if (!(group->plan->skips_bad || order_pads(&group->plan->order)) ||
+        group->attempts == STAND_INS_MAX) {
         return false;
     }
     bool replaced = false;
     for (uint64_t row = 0; row < group->row_count; row++) {
         const struct error *fault = find_fault(group, row);
-        if (!fault) {
+        /* A bad sample's error belongs to its own batch, and not to one that it pads. */
+        if (!fault || (!group->plan->skips_bad && group->indices[row] >= 0)) {
             continue;
         }
         struct batch *batch = &group->batches[group->batch_of[row]];

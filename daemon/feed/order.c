@@ -82,8 +82,7 @@ struct position order_next(const struct order *order, struct position position)
 
 uint64_t order_batch_rows(const struct order *order, struct position position)
 {
-    /* A rank that ran out early would leave the others waiting in a collective. */
-    if (order->pad_last || order->world > 1) {
+    if (order_pads(order)) {
         return order->batch_size;
     }
     return MIN(order->batch_size, order->length - position.samples);

@@ -38,6 +38,12 @@ struct order {
 /* The batches in a whole epoch, which is the same on every rank. */
 uint64_t order_batches(const struct order *order);
 
+/* A rank that ran out early would leave the others waiting in a collective, so ranks always do. */
+static inline bool order_pads(const struct order *order)
+{
+    return order->pad_last || order->world > 1;
+}
+
 /* The position itself if a batch begins there, or else the start of the next epoch. */
 struct position order_settle(const struct order *order, struct position position);
 

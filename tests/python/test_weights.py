@@ -213,3 +213,11 @@ def test_bad_weights_and_lengths_are_refused(dataset, options, phrase):
     with pytest.raises(gpufeed.ArgumentError) as caught:
         dataset.loader(4, **options)
     assert_says(caught, phrase)
+
+
+def test_labels_that_are_no_classes_and_masked_weights_are_refused(publish):
+    dataset = publish({"label": np.linspace(0, 1, 10)}, device="cpu")
+    with pytest.raises(gpufeed.ArgumentError, match="make no classes"):
+        dataset.loader(2, weights="balanced")
+    with pytest.raises(gpufeed.ArgumentError, match="masked"):
+        dataset.loader(2, weights=np.ma.masked_less(np.arange(10), 3))

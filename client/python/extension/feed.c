@@ -39,7 +39,7 @@ static bool parse_transform(PyObject *item, void *target, struct scratch **scrat
     return transform->arguments != NULL;
 }
 
-/* Packed rows, or a range as (first, count, step). */
+/* Packed rows, of which none means all, or a range as (first, count, step). */
 static bool parse_rows(PyObject *rows, gf_loader_options *options)
 {
     Py_ssize_t size = 0;
@@ -48,6 +48,7 @@ static bool parse_rows(PyObject *rows, gf_loader_options *options)
         is_range ? PyArg_ParseTuple(rows, "KnL", &options->first_row, &size, &options->row_step)
                  : PyArg_Parse(rows, "y#", &options->rows, &size);
     options->row_count = (size_t)size / (is_range ? 1 : sizeof *options->rows);
+    options->rows = size ? options->rows : NULL;
     return parsed;
 }
 

@@ -70,6 +70,7 @@ class Loader:
         self._epoch_samples = options.num_samples or len(dataset)
         self._sampling = options.sampling()
         self._cursor = _Cursor()
+        self._peeked_skips = 0
         self._siblings: weakref.WeakSet[Loader] = weakref.WeakSet()
 
     @property
@@ -105,9 +106,11 @@ class Loader:
         """The batch that comes next, in memory of its own. It uses nothing up."""
         feed = self._open_feed()
         feed.seek(*self._upcoming())
+        skipped = feed.stats()["skipped"]
         try:
             return self._finish(self._take(feed))
         finally:
+            self._peeked_skips += feed.stats()["skipped"] - skipped
             feed.seek(*self._cursor.position)
 
     def set_epoch(self, epoch: int) -> None:
@@ -161,6 +164,7 @@ class Loader:
     def stats(self) -> dict[str, Any]:
         """`batches` taken, bad samples `skipped`, seconds `waited`, and the slots' sizes."""
         stats = self._open_feed().stats()
+        stats["skipped"] -= self._peeked_skips
         for sibling in self._siblings:
             for key, value in sibling.stats().items():
                 if key not in ("group_size", "prefetch"):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, overload
 import numpy as np
 
 from gpufeed import _core
-from gpufeed._rows import Rows, as_array, pick_row
+from gpufeed._rows import Rows, as_array, pick_row, pick_rows
 
 if TYPE_CHECKING:
     from gpufeed._dataset import Dataset
@@ -46,6 +46,6 @@ class Names(Sequence[str]):
     def __getitem__(self, key: slice) -> list[str]: ...
     def __getitem__(self, key: int | slice) -> str | list[str]:
         if isinstance(key, slice):
-            return list(self._fetch(self._dataset._rows[key]))
+            return list(self._fetch(pick_rows(self._dataset._rows, key)))
         row = pick_row(self._dataset._rows, key)
         return next(self._fetch(range(row, row + 1)))

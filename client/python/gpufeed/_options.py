@@ -177,6 +177,7 @@ def loader_options(
     if on_error not in ("raise", "skip"):
         raise ArgumentError(f'on_error must be "raise" or "skip", not {on_error!r}')
     rank, world = _shard(shard)
+    epoch = len(dataset) if num_samples is None else whole("num_samples", num_samples, 1)
     return Options(
         batch_size=whole("batch_size", batch_size, 1),
         shuffle=shuffle if shuffle is SHUFFLE_BY_DEFAULT else bool(shuffle),
@@ -193,6 +194,6 @@ def loader_options(
         classic=ipc == "classic",
         rows=_rows(dataset),
         weights=b"" if weights is None else sample_weights(dataset, weights),
-        num_samples=0 if num_samples is None else whole("num_samples", num_samples, 1),
+        num_samples=0 if epoch == len(dataset) else epoch,
         skips_bad=on_error == "skip",
     )

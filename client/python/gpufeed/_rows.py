@@ -30,11 +30,13 @@ def check_listable(count: int) -> None:
     if count > LISTED_ROWS_MAX:
         raise ArgumentError(
             f"at most {LISTED_ROWS_MAX:,} samples can be listed one by one, not {count:,}; "
-            "a subset by a range or a slice has no limit"
+            "a loader takes a subset by a range or a slice of any size"
         )
 
 
 def host_array(what: str, values: Any) -> NDArray[Any]:
+    if np.ma.is_masked(values):
+        raise ArgumentError(f"{what} has masked values; fill them in first")
     try:
         return np.asarray(values)
     except (TypeError, ValueError, RuntimeError) as error:
@@ -50,10 +52,15 @@ def pick_row(rows: Rows, index: int, *, from_end: bool = True) -> int:
 def pick_rows(rows: Rows, key: Any, *, from_end: bool = True) -> Rows:
     """`key` is a slice, a range, a list of numbers or a mask."""
     if isinstance(key, slice):
-        return rows[key]
-    if isinstance(key, range) and key and min(key[0], key[-1]) >= 0:
-        pick_row(rows, max(key[0], key[-1]))
-        return rows[key.start :: key.step][: len(key)]
+        try:
+            return rows[key]
+        except (TypeError, ValueError) as error:
+            raise ArgumentError(f"rows cannot be chosen by {key}: {error}") from None
+    if isinstance(key, range) and key:
+        for end in (key[0], key[-1]):
+            pick_row(rows, end, from_end=from_end)
+        if min(key[0], key[-1]) >= 0:
+            return rows[key.start :: key.step][: len(key)]
 
     picks = host_array("rows", key)
     if picks.dtype == bool and picks.shape == (len(rows),):

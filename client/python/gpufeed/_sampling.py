@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -48,8 +49,12 @@ def _classes(labels: NDArray[Any]) -> NDArray[np.intp]:
     if rows.dtype == object:
         rows = rows.astype(str)
     if rows.shape[1] == 1:
-        return np.unique(rows[:, 0], return_inverse=True)[1]
-    return np.unique(rows, axis=0, return_inverse=True)[1].reshape(-1)
+        distinct, classes = np.unique(rows[:, 0], return_inverse=True)
+    else:
+        distinct, classes = np.unique(rows, axis=0, return_inverse=True)
+    if rows.dtype.kind == "f" and len(distinct) > len(rows) / 2 and (distinct % 1).any():
+        raise ArgumentError("the labels are continuous, so they make no classes; bin them")
+    return classes.reshape(-1)
 
 
 def sample_weights(dataset: Dataset, weights: Any) -> bytes:
@@ -64,7 +69,10 @@ def sample_weights(dataset: Dataset, weights: Any) -> bytes:
         raise ArgumentError(f'weights must be "balanced", a field or an array, not {weights!r}')
     values = _values(dataset, "weights", weights)
     if values.ndim != 1 or values.dtype.kind not in "biuf":
-        raise ArgumentError(f"weights must be one number for each sample, not {values.dtype}")
+        raise ArgumentError(
+            "weights must be one number for each sample, "
+            f"not {values.dtype} of shape {values.shape}"
+        )
     return values.astype(np.float64).tobytes()
 
 
@@ -94,24 +102,44 @@ def _mix(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return values ^ (values >> np.uint64(31))
 
 
+def _quotas(counts: NDArray[np.intp], sizes: list[int], ties: NDArray[np.uint64]) -> Iterator[Any]:
+    """For each part, how many it takes of each class: its share, rounded down or up.
+
+    What rounding down leaves over goes first to the classes with the most of that, which by
+    Ryser's theorem makes all sums come out.
+    """
+    total = max(sum(sizes), 1)
+    left_over = counts - sum(counts * size // total for size in sizes)
+    for size in sizes:
+        quota, remainder = np.divmod(counts * size, total)
+        raised = np.lexsort((ties, -remainder, -left_over))[: size - quota.sum()]
+        quota[raised] += 1
+        left_over[raised] -= 1
+        yield quota
+
+
 def split_places(
     dataset: Dataset, fractions: Any, seed: int, stratify: Any
-) -> list[NDArray[np.int64]]:
-    """Shuffles the samples, class by class, and deals each part its share at even intervals."""
+) -> list[NDArray[np.intp]]:
+    """Shuffles each class, and cuts it into the parts' quotas."""
     check_listable(len(dataset))
     sizes = _sizes(fractions, len(dataset))
-    key = _mix(np.array([whole("seed", seed, -(2**63)) % 2**64], np.uint64))
-    left = np.argsort(_mix(key ^ _mix(np.arange(len(dataset), dtype=np.uint64))))
     if stratify is True:
         stratify = _label_field(dataset, "give stratify the field's name")
+    classes = np.zeros(len(dataset), np.intp)
     if stratify is not None and stratify is not False:
-        classes = _classes(_values(dataset, "stratify", stratify)).astype(np.uint64)
-        left = left[np.argsort(_mix(~key ^ _mix(classes))[left], kind="stable")]
+        classes = _classes(_values(dataset, "stratify", stratify))
+    counts = np.bincount(classes)
+
+    key = _mix(np.array([whole("seed", seed, -(2**63)) % 2**64], np.uint64))
+    draws = _mix(key ^ _mix(np.arange(len(dataset), dtype=np.uint64)))
+    ranks = np.empty(len(dataset), np.intp)
+    ranks[np.lexsort((draws, classes))] = np.arange(len(dataset))
 
     parts = []
-    for size in sizes:
-        dealt = np.arange(len(left) + 1, dtype=np.int64) * size // max(len(left), 1)
-        is_taken = np.diff(dealt) > 0
-        parts.append(np.sort(left[is_taken]).astype(np.int64))
-        left = left[~is_taken]
+    starts = np.cumsum(counts) - counts
+    for quota in _quotas(counts, sizes, _mix(~draws[: len(counts)])):
+        within = ranks - starts[classes]
+        parts.append(np.flatnonzero((within >= 0) & (within < quota[classes])))
+        starts += quota
     return parts
