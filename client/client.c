@@ -5,6 +5,7 @@
 #include "client/spawn.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* For a daemon that another client is starting, or that is still on its way out. */
 #define START_NANOSECONDS UINT64_C(30000000000)
@@ -100,9 +101,26 @@ gf_status gf_client_status(const gf_client *client, char **json)
                                        json, last_error()));
 }
 
+/* A file that has been removed may still be cached. */
+static char *resolve_even_if_gone(const char *name)
+{
+    char *path = realpath(name, NULL);
+    if (path) {
+        return path;
+    }
+    struct error ignored;
+    const char *last = strrchr(name, '/') ? strrchr(name, '/') + 1 : name;
+    char *parent = format_text(&ignored, "%.*s.", (int)(last - name), name);
+    char *folder = parent ? realpath(parent, NULL) : NULL;
+    path = folder ? format_text(&ignored, "%s/%s", folder[1] ? folder : "", last) : NULL;
+    free(folder);
+    free(parent);
+    return path;
+}
+
 gf_status gf_client_drop(const gf_client *client, const char *name, char **json)
 {
-    char *path = realpath(wire_text(name), NULL);
+    char *path = resolve_even_if_gone(wire_text(name));
     Gpufeed__Drop request = GPUFEED__DROP__INIT;
     request.name = wire_text(name);
     request.path = wire_text(path);

@@ -117,7 +117,8 @@ void cache_clear(struct cache *cache)
 
 static bool share_a_name(const struct dataset *one, const struct dataset *other)
 {
-    return one->is_published == other->is_published && !strcmp(one->name, other->name);
+    return one->is_published == other->is_published && one->origin == other->origin &&
+           !strcmp(one->name, other->name);
 }
 
 struct dataset *cache_adopt(struct cache *cache, struct dataset *dataset)

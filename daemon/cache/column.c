@@ -71,7 +71,6 @@ static bool prepare_replica(struct column *column, struct device *device, struct
         replica->region = region_create(device, capacity, expected, error);
     }
     if (replica->region && !replica->places) {
-        settle_purpose(column, device);
         replica->places =
             dataset_allocate(column->dataset, column->chunk_count, sizeof *replica->places, error);
     }
@@ -133,6 +132,16 @@ bool column_has_room(const struct column *column, const struct device *device, u
     return region_has_room(region, offset, column_chunk_bytes(column, chunk));
 }
 
+bool column_has_leeway(const struct column *column, const struct device *device,
+                       const struct device *gpu, uint64_t bytes)
+{
+    const struct region *region = column->replicas[device->index].region;
+    uint64_t whole = column_cached_bytes(column);
+    uint64_t had = region->backed + (gpu == device ? 0 : column_bytes_on(column, gpu));
+    uint64_t wanted = MIN(whole - MIN(had, whole), bytes + region->segment_bytes);
+    return wanted <= ledger_room(&device->ledger, region->purpose);
+}
+
 bool column_store(const struct column *column, const struct arrival *arrival, struct device *target,
                   struct placement *placement, struct error *error)
 {
@@ -178,8 +187,14 @@ void column_limit(struct column *column, const struct device *device, uint64_t l
 
 bool column_is_kept(const struct column *column, const struct device *device)
 {
-    return column->field->layout == LAYOUT_NONE ||
-           (column->replicas && column->replicas[device->index].views);
+    const struct replica *replica = column->replicas ? &column->replicas[device->index] : NULL;
+    return replica && (replica->is_original || replica->views);
+}
+
+void column_set_original(struct column *column, const struct device *device, bool is_original)
+{
+    column->replicas[device->index].is_original = is_original;
+    settle_purpose(column, device);
 }
 
 void column_add_view(struct column *column, const struct device *device)

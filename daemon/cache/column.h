@@ -23,6 +23,7 @@ struct replica {
     struct region *region;
     uint64_t *places; /* for each chunk, one more than its offset; 0 if it is not here */
     size_t views;     /* clients that have it mapped, or are about to */
+    bool is_original; /* it has published rows that cannot be had from anywhere else */
     bool is_leaving;  /* in part or whole: the region's limit is lowered */
 };
 
@@ -104,6 +105,13 @@ struct device *column_holder(const struct column *column, uint64_t chunk);
 /* Whether column_store is likely to find room for the chunk on this device. */
 bool column_has_room(const struct column *column, const struct device *device, uint64_t chunk);
 
+/*
+ * Whether the device has room for `bytes` more of the column, or else for all that it still lacks.
+ * The host is not asked to hold what the `gpu` has.
+ */
+bool column_has_leeway(const struct column *column, const struct device *device,
+                       const struct device *gpu, uint64_t bytes);
+
 /* A chunk in its cached form, somewhere outside the cache that is to take it. */
 struct arrival {
     uint64_t chunk;
@@ -127,8 +135,10 @@ bool column_record(struct column *column, uint64_t chunk, struct placement place
 /* Forgets the chunks that reach past `limit` on a device, and stores no more there. */
 void column_limit(struct column *column, const struct device *device, uint64_t limit);
 
-/* Whether its memory on the device must stay: it is published, or a client has it mapped. */
+/* Whether its memory on the device must stay: it is an original, or a client has it mapped. */
 bool column_is_kept(const struct column *column, const struct device *device);
+
+void column_set_original(struct column *column, const struct device *device, bool is_original);
 
 void column_add_view(struct column *column, const struct device *device);
 void column_remove_view(struct column *column, const struct device *device);

@@ -52,6 +52,7 @@ struct dataset *dataset_create(struct catalog *catalog, const char *published_na
 
     dataset->is_published = published_name != NULL;
     dataset->signature = catalog_signature(catalog);
+    dataset->origin = catalog_origin(catalog);
     dataset->version = catalog_version(catalog);
     for (size_t index = 0; index < catalog->file_count; index++) {
         dataset->file_bytes += catalog->files[index].size;

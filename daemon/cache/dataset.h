@@ -11,6 +11,7 @@ struct dataset {
     bool is_published;
 
     uint64_t signature; /* of the data */
+    uint64_t origin;    /* of the paths that were asked for */
     uint64_t version;   /* of the files that it is in */
     uint64_t file_bytes;
     uint64_t bytes_read;

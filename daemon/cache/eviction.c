@@ -80,10 +80,20 @@ void visit_end(struct column *column, uint64_t ticket)
     }
 }
 
+/* An array that was unpacked into the cache can leave it only for the folder, in use as it is. */
+static bool has_nowhere_to_go(const struct column *column)
+{
+    /* Transposing may take as much again. */
+    const struct ledger *folder = &column->dataset->cache->folder.ledger;
+    return column->dataset->users && column->field->layout == LAYOUT_WHOLE && !column->spool &&
+           column_cached_bytes(column) > ledger_room(folder, FOR_TRANSIT) / 2;
+}
+
 /* What a retreat that began now could free on a device. */
 static uint64_t loose_bytes(const struct column *column, const struct device *device)
 {
-    bool is_bound = column->retreat.is_under_way || column_is_kept(column, device);
+    bool is_bound =
+        column->retreat.is_under_way || column_is_kept(column, device) || has_nowhere_to_go(column);
     return is_bound ? 0 : column_bytes_on(column, device);
 }
 
@@ -199,18 +209,20 @@ bool evict_idle(struct cache *cache, struct device *device)
     return any_retreats(cache, true) || evict_oldest(cache, device);
 }
 
-bool evict_idle_spool(struct cache *cache)
+bool evict_idle_spool(struct cache *cache, uint64_t bytes)
 {
     if (any_retreats(cache, true)) {
         return true;
     }
+    uint64_t room = ledger_room(&cache->folder.ledger, FOR_TRANSIT);
     struct dataset *oldest = NULL;
     struct dataset *dataset = NULL;
     DL_FOREACH(cache->datasets, dataset) {
-        bool has_spool = !dataset->users && dataset_spooled_bytes(dataset);
-        oldest = has_spool ? older(oldest, dataset) : oldest;
+        uint64_t spooled = dataset->users ? 0 : dataset_spooled_bytes(dataset);
+        oldest = spooled ? older(oldest, dataset) : oldest;
+        room += spooled;
     }
-    if (!oldest) {
+    if (!oldest || room < bytes) {
         return false;
     }
     log_info("the cache folder: evicting %s of %s, which is idle",
@@ -224,15 +236,21 @@ bool evict_idle_spool(struct cache *cache)
     return true;
 }
 
-uint64_t idle_bytes(const struct cache *cache, const struct device *device,
-                    const struct dataset *but)
+static uint64_t room_without(const struct device *device, uint64_t freed)
+{
+    uint64_t excess = ledger_lack(&device->ledger, 1, FOR_KEEPS);
+    return freed - MIN(freed, excess) + ledger_room(&device->ledger, FOR_KEEPS);
+}
+
+uint64_t room_after_idle(const struct cache *cache, const struct device *device,
+                         const struct dataset *but)
 {
     uint64_t bytes = 0;
     const struct dataset *dataset = NULL;
     DL_FOREACH(cache->datasets, dataset) {
         bytes += dataset == but ? 0 : yield_of(dataset, device);
     }
-    return bytes;
+    return room_without(device, bytes);
 }
 
 void evict_dataset(struct dataset *dataset)
@@ -290,6 +308,11 @@ static uint64_t evictable_bytes(const struct cache *cache, const struct device *
         bytes += dataset->users ? dataset_loose_bytes(dataset, device) : yield_of(dataset, device);
     }
     return bytes;
+}
+
+uint64_t room_after_eviction(const struct cache *cache, const struct device *device)
+{
+    return room_without(device, evictable_bytes(cache, device));
 }
 
 bool eviction_is_under_way(const struct cache *cache)

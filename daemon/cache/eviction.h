@@ -1,7 +1,8 @@
 /*
  * Taking memory back from caches. An idle dataset gives way to anything, whole and oldest first.
  * One in use gives way only to what cannot do without: slots, scratch, published data and views. It
- * then retreats from the end of its region, a segment at a time. Published data never goes.
+ * then retreats from the end of its region, a segment at a time. Published data never goes,
+ * though its copies on other devices do.
  *
  * Workers use a cache's addresses with no lock. So a retreat first forgets the chunks, then waits
  * for the visits that began before that, and only then frees the memory. The loop runs all of this.
@@ -20,7 +21,7 @@ void visit_end(struct column *column, uint64_t ticket);
  * watchers when it has come, and no visit to a dataset in use holds that up.
  */
 bool evict_idle(struct cache *cache, struct device *device);
-bool evict_idle_spool(struct cache *cache);
+bool evict_idle_spool(struct cache *cache, uint64_t bytes); /* if that can make so much room */
 
 /* Frees at least `bytes`, or nothing if it cannot, and keeps the caches from taking them back. */
 bool evict_bytes(struct cache *cache, struct device *device, uint64_t bytes);
@@ -31,9 +32,12 @@ bool evict_for_refusals(struct cache *cache, uint64_t since);
 /* Whether any memory is on its way back. The cache wakes its watchers as each part comes. */
 bool eviction_is_under_way(const struct cache *cache);
 
-/* What evicting all idle datasets but one would free. */
-uint64_t idle_bytes(const struct cache *cache, const struct device *device,
-                    const struct dataset *but);
+/* The room that a cache would have if all idle datasets but one went. */
+uint64_t room_after_idle(const struct cache *cache, const struct device *device,
+                         const struct dataset *but);
+
+/* The same if all went that can. */
+uint64_t room_after_eviction(const struct cache *cache, const struct device *device);
 
 /* Forgets the dataset's name, and frees at once all of it that no client needs. */
 void evict_dataset(struct dataset *dataset);

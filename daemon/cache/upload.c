@@ -7,8 +7,10 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-/* Digests are taken piece by piece, so this is part of a published dataset's signature. */
-#define PIECE_BYTES (8 * MIB)
+/* Digests are taken piece by piece, so these are part of a published dataset's signature. */
+#define PIECE_BYTES_MAX (8 * MIB)
+/* So that the window fits in the headroom of any budget that the data fits. */
+#define PIECES_AT_LEAST 8
 /* A publisher that has been still for longer no longer keeps others of its name waiting. */
 #define PATIENCE_NANOSECONDS UINT64_C(5000000000)
 
@@ -46,7 +48,8 @@ struct upload {
 static uint64_t piece_rows(const struct column *column)
 {
     uint64_t chunk_bytes = MAX(column->chunk_rows * column->row_bytes, 1);
-    uint64_t chunks = clamp(PIECE_BYTES / chunk_bytes, 1, column->chunk_count);
+    uint64_t chunks =
+        MAX(MIN(PIECE_BYTES_MAX / chunk_bytes, column->chunk_count / PIECES_AT_LEAST), 1);
     return MIN(chunks * column->chunk_rows, column->field->rows);
 }
 
@@ -273,11 +276,14 @@ static bool make_room(struct upload *upload, uint64_t bytes, struct error *error
     uint64_t host_lack = ledger_lack(&host->ledger, bytes - MIN(bytes, on_gpu), FOR_KEEPS);
     uint64_t gpu_lack = ledger_lack(&device->ledger, bytes - MIN(bytes, on_host), FOR_KEEPS);
 
-    bool may_fit = bytes <= host->ledger.budget + (device == host ? 0 : device->ledger.budget);
+    uint64_t at_most_on_gpu = device == host ? 0 : room_after_eviction(cache, device);
+    bool may_fit =
+        bytes <= at_most_on_gpu + room_after_eviction(cache, host) || eviction_is_under_way(cache);
     bool is_coming = may_fit && device != host && bytes > on_gpu && evict_idle(cache, device);
     if (may_fit && host_lack && !is_coming) {
-        is_coming = evict_bytes(cache, host, host_lack) ||
-                    (device != host && evict_bytes(cache, device, gpu_lack));
+        is_coming =
+            evict_bytes(cache, host, host_lack) ||
+            (device != host && evict_bytes(cache, device, MIN(gpu_lack, at_most_on_gpu - on_gpu)));
     }
     if (is_coming) {
         return fail(error, ERROR_BUSY, "the cache is making room");
@@ -298,9 +304,12 @@ static bool prepare_storing(struct upload *upload, struct error *error)
         bytes = MIN(bytes + round_up(field_bytes, device->host->granularity), SIZE_LIMIT);
     }
     for (size_t field = 0; field < upload_field_count(upload); field++) {
-        if (!column_prepare(&upload->dataset->columns[field], device, error)) {
+        struct column *column = &upload->dataset->columns[field];
+        if (!column_prepare(column, device, error)) {
             return false;
         }
+        column_set_original(column, device, true);
+        column_set_original(column, device->host, true);
     }
     return make_room(upload, bytes, error);
 }
@@ -350,6 +359,15 @@ struct upload *upload_create(struct cache *cache, const Gpufeed__Publish *reques
     return upload;
 }
 
+/* What a device that took none of a field gets of it later is a copy, and may be evicted. */
+static void settle_originals(const struct upload *upload, const struct device *device)
+{
+    for (size_t field = 0; field < upload_field_count(upload); field++) {
+        struct column *column = &upload->dataset->columns[field];
+        column_set_original(column, device, column_bytes_on(column, device) > 0);
+    }
+}
+
 struct dataset *upload_commit(struct upload *upload, struct error *error)
 {
     struct dataset *dataset = upload->dataset;
@@ -360,6 +378,8 @@ struct dataset *upload_commit(struct upload *upload, struct error *error)
         rival = cache_find_published(upload->cache, dataset->name);
     }
     if (!rival) {
+        settle_originals(upload, upload->device);
+        settle_originals(upload, upload->device->host);
         upload->dataset = NULL;
         return cache_adopt(upload->cache, dataset);
     }

@@ -172,14 +172,18 @@ static size_t wave_loads(const struct fetch *fetch, const struct column *column)
     return clamp(fetch->request.row_count / waves, 1, WAVE_LOADS_MAX);
 }
 
+static uint64_t wave_bytes(const struct fetch *fetch)
+{
+    return MIN(WAVE_BYTES_MAX, fetch->intake->host->ledger.budget / 64);
+}
+
 static bool add_load(struct fetch *fetch, const struct load *load)
 {
     if (extend_last_load(fetch, load)) {
         return true;
     }
-    uint64_t wave_bytes = MIN(WAVE_BYTES_MAX, fetch->intake->host->ledger.budget / 64);
     if (fetch->filling && (fetch->filling->load_count >= wave_loads(fetch, load->column) ||
-                           fetch->filling->bytes >= wave_bytes)) {
+                           fetch->filling->bytes >= wave_bytes(fetch))) {
         send_wave(fetch);
     }
     if (!fetch->filling) {
@@ -224,11 +228,17 @@ static bool load_sample(struct fetch *fetch, struct column *column, uint64_t row
     return true;
 }
 
-/* Has an idle dataset make way, if there is one. */
-static bool awaits_room(struct fetch *fetch, struct device *device)
+/*
+ * Has an idle dataset make way, if there is one. That begins while the waves under way still fit,
+ * since a chunk that finds its room gone must be read again.
+ */
+static bool awaits_room(struct fetch *fetch, const struct column *column, struct device *device,
+                        bool fits)
 {
     enum prospect *prospect = &fetch->prospects[device_is_host(device)];
-    if (!*prospect) {
+    uint64_t under_way = intake_width(fetch->intake) * wave_bytes(fetch);
+    if (!*prospect &&
+        !(fits && column_has_leeway(column, device, fetch->request.device, under_way))) {
         *prospect = evict_idle(fetch->intake->cache, device) ? PROSPECT_OF_ROOM : PROSPECT_NONE;
     }
     return *prospect == PROSPECT_OF_ROOM;
@@ -265,14 +275,15 @@ static bool seek_sample(struct fetch *fetch, struct column *column, uint64_t row
 
     bool may_keep = !fetch->request.glance;
     bool fits_device = may_keep && column_has_room(column, device, chunk);
-    if (may_keep && !fits_device && awaits_room(fetch, device)) {
+    if (may_keep && awaits_room(fetch, column, device, fits_device)) {
         return false;
     }
     if (!fits_device && find(fetch, column, row, host, sample)) {
         return true;
     }
     bool keeps = fits_device || (may_keep && column_has_room(column, host, chunk));
-    if (column->chunks[chunk].loading || (may_keep && !keeps && awaits_room(fetch, host))) {
+    if (column->chunks[chunk].loading ||
+        (may_keep && !fits_device && awaits_room(fetch, column, host, keeps))) {
         return false;
     }
     if (!load_sample(fetch, column, row, keeps)) {

@@ -128,26 +128,35 @@ static uint64_t room_for(const struct column *column, const struct device *devic
     return column_bytes_on(column, device) + ledger_room(&device->ledger, region->purpose);
 }
 
+static uint64_t room_at_best(const struct column *column, const struct device *device)
+{
+    const struct dataset *dataset = column->dataset;
+    return column_bytes_on(column, device) + room_after_idle(dataset->cache, device, dataset);
+}
+
 /* Decides where the field goes. False if it is to be asked again once room has been made. */
 static bool choose_place(struct column *column, struct device *device, bool *is_spooled)
 {
     struct cache *cache = column->dataset->cache;
     struct device *host = device->host;
     uint64_t bytes = column_cached_bytes(column);
+    uint64_t at_best =
+        room_at_best(column, device) + (device == host ? 0 : room_at_best(column, host));
+    bool may_fit = bytes <= at_best || eviction_is_under_way(cache);
+
     uint64_t room = room_for(column, device);
-    if (bytes > room && evict_idle(cache, device)) {
+    if (may_fit && bytes > room && evict_idle(cache, device)) {
         return false;
     }
     room += device == host ? 0 : room_for(column, host);
-    if (bytes > room && evict_idle(cache, host)) {
+    if (may_fit && bytes > room && evict_idle(cache, host)) {
         return false;
     }
     *is_spooled = bytes > room || column->unpacking.overflows || column->retreat.is_under_way;
 
-    const struct ledger *folder = &cache->folder.ledger;
     uint64_t spooled = bytes + bands_detour_bytes(column);
-    bool lacks_room = spooled > ledger_room(folder, FOR_TRANSIT) && spooled <= folder->budget;
-    return !(*is_spooled && lacks_room && evict_idle_spool(cache));
+    bool lacks_room = spooled > ledger_room(&cache->folder.ledger, FOR_TRANSIT);
+    return !(*is_spooled && lacks_room && evict_idle_spool(cache, spooled));
 }
 
 static void begin(struct intake *intake, struct column *column, struct device *device,

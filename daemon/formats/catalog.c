@@ -218,6 +218,16 @@ uint64_t catalog_signature(const struct catalog *catalog)
     return hash;
 }
 
+uint64_t catalog_origin(const struct catalog *catalog)
+{
+    uint64_t hash = 0;
+    mix_text(&hash, catalog->root);
+    for (size_t file = 0; !*catalog->root && file < catalog->file_count; file++) {
+        mix_text(&hash, catalog_name(catalog, file));
+    }
+    return hash;
+}
+
 uint64_t catalog_version(const struct catalog *catalog)
 {
     uint64_t hash = 0;

@@ -113,6 +113,9 @@ uint64_t catalog_bytes(const struct catalog *catalog);
 /* A hash of what the data is, as far as a catalog can tell. A copy elsewhere has the same. */
 uint64_t catalog_signature(const struct catalog *catalog);
 
+/* A hash of its folder or file, or of the paths in its list. It stays when they change. */
+uint64_t catalog_origin(const struct catalog *catalog);
+
 /* A hash of the files' paths, sizes and times. It changes when any file does. */
 uint64_t catalog_version(const struct catalog *catalog);
 

@@ -39,13 +39,21 @@ static bool make_folders(char *path)
     return mkdir(path, 0700) == 0 || errno == EEXIST;
 }
 
+static bool is_writable_folder(const char *path)
+{
+    char within[PATH_MAX + 2];
+    snprintf(within, sizeof within, "%s/.", path);
+    return access(within, W_OK | X_OK) == 0;
+}
+
 void spool_folder_open(struct spool_folder *folder, const char *path, struct amount budget)
 {
     *folder = (struct spool_folder){.ledger = {.name = "cache folder's", .option = "--cache-size"}};
     char chosen[PATH_MAX] = "";
     choose_path(chosen, path);
     struct statvfs system;
-    if (make_folders(chosen) && realpath(chosen, folder->path) && statvfs(chosen, &system) == 0) {
+    if (make_folders(chosen) && realpath(chosen, folder->path) && is_writable_folder(chosen) &&
+        statvfs(chosen, &system) == 0) {
         folder->ledger.budget = amount_of(budget, (uint64_t)system.f_blocks * system.f_frsize);
         return;
     }

@@ -32,9 +32,7 @@ static json_t *describe_classes(const struct catalog *catalog)
 /* What it has there, and what it would be given. */
 static uint64_t room_on(const struct dataset *dataset, const struct device *device)
 {
-    uint64_t had = dataset_bytes_on(dataset, device) + idle_bytes(dataset->cache, device, dataset);
-    uint64_t excess = ledger_lack(&device->ledger, 1, FOR_KEEPS);
-    return had - MIN(had, excess) + ledger_room(&device->ledger, FOR_KEEPS);
+    return dataset_bytes_on(dataset, device) + room_after_idle(dataset->cache, device, dataset);
 }
 
 static json_t *describe_fit(const struct dataset *dataset, const struct device *device,

@@ -11,11 +11,18 @@ enum {
     BAD_LISTED_MAX = 10000
 };
 
+struct span {
+    uint64_t first;
+    uint64_t end;
+};
+
 struct loading {
     struct peer *peer;
     struct table *table;
     struct device *device;
-    uint64_t bad_count;
+    struct span *spans; /* of bad rows; those of different fields may overlap */
+    size_t span_count;
+    size_t span_capacity;
     json_t *bad;
     struct error last_bad;
     struct column *columns[];
@@ -24,7 +31,12 @@ struct loading {
 static bool note_bad(void *context, uint64_t row, uint64_t count, const struct error *error)
 {
     struct loading *loading = context;
-    loading->bad_count += count;
+    struct error no_memory;
+    if (!reserve_items((void *)&loading->spans, &loading->span_capacity, loading->span_count + 1,
+                       sizeof *loading->spans, &no_memory)) {
+        return false;
+    }
+    loading->spans[loading->span_count++] = (struct span){row, row + count};
     /* All rows of an array's file fail alike. */
     if (json_array_size(loading->bad) < BAD_LISTED_MAX &&
         strcmp(error->message, loading->last_bad.message) != 0) {
@@ -33,6 +45,28 @@ static bool note_bad(void *context, uint64_t row, uint64_t count, const struct e
     }
     loading->last_bad = *error;
     return true;
+}
+
+static int compare_spans(const void *one, const void *other)
+{
+    uint64_t left = ((const struct span *)one)->first;
+    uint64_t right = ((const struct span *)other)->first;
+    return (left > right) - (left < right);
+}
+
+static uint64_t count_bad(struct loading *loading)
+{
+    if (loading->spans) {
+        qsort(loading->spans, loading->span_count, sizeof *loading->spans, compare_spans);
+    }
+    uint64_t count = 0;
+    uint64_t reached = 0;
+    for (size_t index = 0; index < loading->span_count; index++) {
+        const struct span *span = &loading->spans[index];
+        count += span->end - clamp(reached, span->first, span->end);
+        reached = MAX(reached, span->end);
+    }
+    return count;
 }
 
 /* The bytes that a loader would find on the GPU, on the host, and in neither. */
@@ -57,7 +91,7 @@ static json_t *describe(struct loading *loading)
     }
     return json_pack("{sI sI sI sI sO}", "device_bytes", (json_int_t)bytes[0], "host_bytes",
                      (json_int_t)bytes[1], "storage_bytes", (json_int_t)bytes[2], "bad_count",
-                     (json_int_t)loading->bad_count, "bad", loading->bad);
+                     (json_int_t)count_bad(loading), "bad", loading->bad);
 }
 
 static void loaded(void *context, const struct error *failure)
@@ -71,6 +105,7 @@ static void loaded(void *context, const struct error *failure)
         json_reply(peer, GPUFEED__REPLY__KIND_REPORT, describe(loading));
     }
     json_decref(loading->bad);
+    free(loading->spans);
     table_release(loading->table);
     free(loading);
     peer_release(peer);

@@ -29,12 +29,42 @@ static bool refuse_for_size(const struct view *view, struct error *error)
                 ledger->name, ledger->option);
 }
 
+/* The column is kept by now, so the room comes from others. */
+static bool make_room(const struct view *view, struct error *error)
+{
+    const struct column *column = view->member->column;
+    const struct region *region = region_of(view);
+    uint64_t lack =
+        ledger_lack(&view->device->ledger, region->capacity - region->backed, FOR_KEEPS);
+    if (column->retreat.is_under_way ||
+        (lack && evict_bytes(column->dataset->cache, view->device, lack))) {
+        return fail(error, ERROR_BUSY, "the cache is making room");
+    }
+    return !lack || refuse_for_size(view, error);
+}
+
+/* There was room when the filling began, so either another cache or another process took it. */
+static bool explain_gap(const struct view *view, struct error *error)
+{
+    if (!make_room(view, error)) {
+        return false;
+    }
+    if (uv_hrtime() > view->device->full_until) {
+        return fail(error, ERROR_BUSY, "the cache is making room");
+    }
+    return fail(error, ERROR_NO_VIEW,
+                "field '%s' takes %s, and other processes leave too little of %s for it; use a "
+                "loader or numpy()",
+                view->member->name, size_text(column_cached_bytes(view->member->column)).text,
+                view->device->name);
+}
+
 static bool check_cached(const struct view *view, struct error *error)
 {
     const struct column *column = view->member->column;
     for (uint64_t chunk = 0; column->row_bytes && chunk < column->chunk_count; chunk++) {
         if (!column_find(column, view->device, chunk)) {
-            return refuse_for_size(view, error);
+            return explain_gap(view, error);
         }
     }
     return true;
@@ -88,20 +118,6 @@ static bool check_viewable(const struct member *member, struct device *device, s
                     device->name);
     }
     return column_prepare(member->column, device, error);
-}
-
-/* The column is kept by now, so the room comes from others. */
-static bool make_room(const struct view *view, struct error *error)
-{
-    const struct column *column = view->member->column;
-    const struct region *region = region_of(view);
-    uint64_t lack =
-        ledger_lack(&view->device->ledger, region->capacity - region->backed, FOR_KEEPS);
-    if (column->retreat.is_under_way ||
-        (lack && evict_bytes(column->dataset->cache, view->device, lack))) {
-        return fail(error, ERROR_BUSY, "the cache is making room");
-    }
-    return !lack || refuse_for_size(view, error);
 }
 
 static bool begin_filling(struct view *view, struct error *error)

@@ -7,5 +7,7 @@ set_target_properties(simulated_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       C_VISIBILITY_PRESET hidden)
 # No sanitizers, because a plain Python loads it too.
 target_compile_options(simulated_cuda PRIVATE -fno-sanitize=all -O2 -ffp-contract=off)
+# LeakSanitizer misreads some dynamic blocks of thread-local storage, and crashes on them.
+target_compile_options(simulated_cuda PRIVATE -ftls-model=initial-exec)
 target_link_options(simulated_cuda PRIVATE -fno-sanitize=all LINKER:--no-undefined)
 target_link_libraries(simulated_cuda PRIVATE Threads::Threads m)

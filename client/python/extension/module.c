@@ -5,12 +5,35 @@
 static bool is_interrupted(void *context)
 {
     PyGILState_STATE state = PyGILState_Ensure();
-    bool interrupted = PyErr_CheckSignals() < 0;
+    bool interrupted = Py_MakePendingCalls() < 0 || PyErr_CheckSignals() < 0;
     PyGILState_Release(state);
     return interrupted;
 }
 
-/* A Ctrl-C that lands in the drawing is raised again later, since this cannot fail. */
+static int raise_again(void *exception)
+{
+    PyErr_SetObject((PyObject *)Py_TYPE((PyObject *)exception), exception);
+    Py_DECREF((PyObject *)exception);
+    return -1;
+}
+
+/* What a signal's handler raised in the drawing. A stream that cannot be written is no matter. */
+static void postpone_exception(void)
+{
+    if (PyErr_ExceptionMatches(PyExc_OSError) || PyErr_ExceptionMatches(PyExc_ValueError) ||
+        PyErr_ExceptionMatches(PyExc_AttributeError) || PyErr_ExceptionMatches(PyExc_ImportError)) {
+        return;
+    }
+    PyObject *raised[3];
+    PyErr_Fetch(&raised[0], &raised[1], &raised[2]);
+    PyErr_NormalizeException(&raised[0], &raised[1], &raised[2]);
+    if (Py_AddPendingCall(raise_again, raised[1]) < 0) {
+        Py_DECREF(raised[1]);
+    }
+    Py_XDECREF(raised[0]);
+    Py_XDECREF(raised[2]);
+}
+
 static void show_progress(void *context, const gf_progress *progress)
 {
     PyGILState_STATE state = PyGILState_Ensure();
@@ -21,8 +44,8 @@ static void show_progress(void *context, const gf_progress *progress)
     PyObject *result = module ? PyObject_CallMethod(module, "show", "N", text_object(line)) : NULL;
     Py_XDECREF(result);
     Py_XDECREF(module);
-    if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) {
-        PyErr_SetInterrupt();
+    if (PyErr_Occurred()) {
+        postpone_exception();
     }
     PyErr_Restore(raised[0], raised[1], raised[2]);
     PyGILState_Release(state);

@@ -20,7 +20,7 @@ from gpufeed._field import Field
 from gpufeed._loader import Loader
 from gpufeed._names import Names
 from gpufeed._options import SHUFFLE_BY_DEFAULT, Shard, Transforms, loader_options
-from gpufeed._rows import Rows, packed, pick_row, pick_rows, simplified
+from gpufeed._rows import Rows, distinct, packed, pick_row, pick_rows, simplified
 from gpufeed._sampling import split_places
 
 # Opens the same source again, on any daemon. It must pickle.
@@ -138,7 +138,7 @@ class Dataset:
         """
         if not len(self):
             raise ArgumentError("the subset has no samples to load")
-        rows = b"" if self._is_whole() else packed(self._rows)
+        rows = b"" if self._is_whole() else packed(distinct(self._rows))
         device = self.device if device is None else find_device(device)
         report: dict[str, Any] = json.loads(_core.load(self._open_handle(), rows, device))
         return report

@@ -21,6 +21,10 @@ def as_array(rows: Rows) -> NDArray[np.int64]:
     return rows
 
 
+def distinct(rows: Rows) -> Rows:
+    return rows if isinstance(rows, range) else np.unique(rows)
+
+
 def packed(rows: Rows) -> bytes:
     check_listable(len(rows))
     return as_array(rows).astype(np.uint64).tobytes()
