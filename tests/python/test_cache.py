@@ -4,11 +4,14 @@ import gc
 import os
 import signal
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import gpufeed
+from caching import MIB, holdings, ledgers, load, wait_for_holdings
 from gpufeed import transforms as T
 from support import (
     assert_same,
@@ -24,7 +27,6 @@ from support import (
     wait_until,
 )
 
-MIB = 1 << 20
 SMALL = ("--host-memory", "32MiB", "--device-memory", "32MiB")
 
 TRAINER = """
@@ -54,25 +56,6 @@ def start_trainers(source, device, *batch_sizes):
 def save(folder, array):
     np.save(folder / "array.npy", array)
     return folder / "array.npy"
-
-
-def ledgers(daemon):
-    memory = daemon.status()["memory"]
-    return [memory["host"], *memory["devices"]]
-
-
-def holdings(daemon):
-    """Memory in use on all devices, and the descriptors of shared memory and of connections."""
-    used = sum(ledger["used"] for ledger in ledgers(daemon))
-    return used, len(os.listdir(f"/proc/{daemon.process.pid}/fd"))
-
-
-def wait_for_holdings(daemon, before):
-    def are_back():
-        used, descriptors = holdings(daemon)
-        return used <= before[0] and descriptors <= before[1] and not daemon.status()["loaders"]
-
-    wait_until(are_back, f"the daemon holds no more than {before}", seconds=20)
 
 
 @pytest.fixture(scope="module")
@@ -116,6 +99,64 @@ def test_all_ways_to_a_file_share_its_cache(tmp_path, daemon, device):
             assert_serves(dataset, {"data": array}, device)
     entries = [entry for entry in daemon.status()["datasets"] if tmp_path.name in entry["name"]]
     assert [entry["bytes_read"] for entry in entries] == [array.nbytes]
+
+
+def test_all_ways_to_a_list_of_files_share_its_cache(tmp_path, start_daemon, monkeypatch, device):
+    daemon = start_daemon()
+    paths = save_scenes(tmp_path / "images", 5)
+    (tmp_path / "link").symlink_to("images")
+    monkeypatch.chdir(tmp_path)
+    for source in [
+        paths,
+        tuple(f"images/{path.name}" for path in paths),
+        [f"link/../images/.//{path.name}" for path in paths],
+        "images/*.jpg",
+        "./link/000?.jpg",
+        f"{tmp_path}/im*/**/*.jpg",
+    ]:
+        load(source, device)
+    (entry,) = daemon.status()["datasets"]
+    assert entry["bytes_read"] == sum(path.stat().st_size for path in paths)
+
+
+def test_lists_that_begin_alike_are_both_kept(tmp_path, start_daemon):
+    daemon = start_daemon()
+    first, second, third = save_scenes(tmp_path, 3)
+    for fold in [[first, second], [first, third]]:
+        load(fold, "cpu")
+    assert [entry["host_bytes"] > 0 for entry in daemon.status()["datasets"]] == [True, True]
+
+
+@pytest.mark.parametrize("kind", ["array", "images"])
+def test_eight_clients_that_open_at_once_cause_one_load(tmp_path, daemon, device, kind):
+    if kind == "array":
+        source = save(tmp_path, noise((300, 10_000)))
+        stored = 300 * 10_000
+    else:
+        source = tmp_path
+        stored = sum(path.stat().st_size for path in save_scenes(tmp_path, 40))
+    start = threading.Barrier(8)
+
+    def train(seed):
+        start.wait(60)
+        return len(list(gpufeed.open(source, device=device).loader(20, seed=seed)))
+
+    with ThreadPoolExecutor(8) as pool:
+        assert set(pool.map(train, range(8))) == {15 if kind == "array" else 2}
+    assert daemon.dataset(source)["bytes_read"] == stored
+
+
+def test_selections_of_fields_and_subsets_share_one_load(tmp_path, daemon, device):
+    path = tmp_path / "two.npz"
+    np.savez(path, image=noise((100, 10_000)), label=np.arange(100))
+    for dataset in [
+        gpufeed.open(path, fields=["image"], device=device).subset(range(0, 100, 7)),
+        gpufeed.open(path, fields={"x": "image", "y": "label"}, device=device),
+        gpufeed.open({"label": path}, device=device),
+        gpufeed.open(path, device=device),
+    ]:
+        list(dataset.loader(10))
+    assert daemon.dataset(path)["bytes_read"] == 100 * 10_000 + 800
 
 
 def test_a_field_that_nobody_asks_for_is_not_read(tmp_path, daemon, device):
@@ -176,7 +217,7 @@ def test_images_give_the_same_batches_under_any_budget(tmp_path, start_daemon, d
 
 def test_a_second_loader_finds_room_beside_a_full_cache(large, start_daemon, device):
     path, array = large
-    start_daemon("--host-memory", "32MiB", "--device-memory", "64MiB")
+    start_daemon(*SMALL)
     dataset = gpufeed.open(path, device=device)
     first = dataset.loader(50)
     assert sum(len(batch["data"]) for batch in first) == len(array)
