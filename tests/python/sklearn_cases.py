@@ -336,7 +336,7 @@ def test_no_rows_and_rows_that_are_not_numbers_are_refused(dataset, publish, dev
     fitted = estimator(epochs=1).fit(dataset["x"], Y)
     with pytest.raises(gpufeed.ArgumentError, match="no samples"):
         fitted.predict(dataset["x"][Y == 7])
-    spoiled = publish({"x": np.where(X == X[5, 3], np.nan, X)}, device=device)["x"]
+    spoiled = publish({"x": np.where(X[5, 3] == X, np.nan, X)}, device=device)["x"]
     for attempt in (fitted.predict, lambda x: estimator(epochs=1).fit(x, Y)):
         with pytest.raises(gpufeed.ArgumentError, match="NaN"):
             attempt(spoiled)
