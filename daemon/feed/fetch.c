@@ -385,7 +385,7 @@ void fetch_start(struct fetch *fetch)
 void fetch_forget_row(struct fetch *fetch, size_t place)
 {
     for (size_t index = place; index < fetch->sample_count; index += fetch->request.row_count) {
-        fetch->samples[index] = (struct sample){SAMPLE_MISSING};
+        fetch->samples[index] = (struct sample){.whereabouts = SAMPLE_MISSING};
     }
 }
 
@@ -422,7 +422,7 @@ struct progress fetch_progress(const struct fetch *fetch)
     for (size_t index = 0; index < fetch->sample_count; index++) {
         progress.done += fetch->samples[index].whereabouts != SAMPLE_MISSING;
     }
-    progress.done /= request->column_count;
+    progress.done /= MAX(request->column_count, 1);
     return progress;
 }
 

@@ -79,7 +79,7 @@ static bool list_read(struct read_list *list, struct load *load, struct ledger *
     }
     const struct catalog_file *file = &catalog->files[extent.file];
     size_t index = list->count;
-    bool shares_path = index && file == list->last_file;
+    bool shares_path = list->last_file && file == list->last_file;
     list->paths[index] = shares_path ? NULL : catalog_path(catalog, extent.file, error);
     if (!shares_path && !list->paths[index]) {
         return false;

@@ -16,7 +16,6 @@ enum {
 
 struct read {
     const char *path;
-    int spool; /* without a path, the descriptor of a file of the daemon's own */
     uint64_t offset;
     uint64_t bytes;
     uint8_t *target;
@@ -25,6 +24,7 @@ struct read {
     uint64_t file_size;
     int64_t file_modified;
 
+    int spool;  /* without a path, the descriptor of a file of the daemon's own */
     int result; /* 0, an errno value, or READ_CHANGED */
 };
 

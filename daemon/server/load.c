@@ -56,9 +56,10 @@ static int compare_spans(const void *one, const void *other)
 
 static uint64_t count_bad(struct loading *loading)
 {
-    if (loading->spans) {
-        qsort(loading->spans, loading->span_count, sizeof *loading->spans, compare_spans);
+    if (!loading->spans) {
+        return 0;
     }
+    qsort(loading->spans, loading->span_count, sizeof *loading->spans, compare_spans);
     uint64_t count = 0;
     uint64_t reached = 0;
     for (size_t index = 0; index < loading->span_count; index++) {

@@ -212,8 +212,10 @@ static void a_position_past_the_end_settles_on_the_next_epoch(void **state)
 static void chosen_rows_come_in_their_order_when_not_shuffled(void **state)
 {
     const uint64_t chosen[] = {9, 2, 2, 7};
-    draw_batch((struct order){.population = {4, chosen}, .length = 4, .batch_size = 4, .world = 1},
-               5, 0);
+    draw_batch(
+        (struct order){
+            .population = {.count = 4, .rows = chosen}, .length = 4, .batch_size = 4, .world = 1},
+        5, 0);
     assert_memory_equal(rows, chosen, sizeof chosen);
     assert_memory_equal(indices, chosen, sizeof chosen);
 }
