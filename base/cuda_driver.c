@@ -43,6 +43,7 @@ static void load(void)
         }
     }
     find_function(library, "cuCtxRecordEvent", &cuda.context_record_event);
+    find_function(library, "cuMemcpyBatchAsync_v2", &cuda.copy_batch);
 
     int result = cuda.initialize(0);
     if (result == CUDA_NO_DEVICE || result == CUDA_STUB_LIBRARY) {

@@ -39,6 +39,8 @@ enum {
     CUDA_EVENT_WITHOUT_TIMING = 2,
     CUDA_CONTEXT_BLOCKING_WAITS = 4,
     CUDA_MEMORY_UNIFIED = 4,
+    CUDA_COPY_IN_STREAM_ORDER = 1,
+    CUDA_COPY_BESIDE_KERNELS = 1,
     CUDA_POINTER_DEVICE_ORDINAL = 9,
     CUDA_DEVICE_EXPORTS_DESCRIPTORS = 103,
 };
@@ -82,6 +84,12 @@ struct cuda_copy_2d {
     struct cuda_copy_side target;
     size_t width;
     size_t height;
+};
+
+struct cuda_copy_attributes {
+    int order;
+    struct cuda_location hints[2];
+    unsigned flags;
 };
 
 /* Each symbol carries its version, because the plain names change meaning between releases. */
@@ -156,6 +164,10 @@ struct cuda_driver {
 #undef X
     /* NULL before CUDA 12.5. */
     int (*context_record_event)(cuda_context context, cuda_event event);
+    /* NULL before CUDA 13. */
+    int (*copy_batch)(void *const *targets, const void *const *sources, const size_t *sizes,
+                      size_t count, const struct cuda_copy_attributes *attributes,
+                      const size_t *attribute_starts, size_t attribute_count, cuda_stream stream);
 };
 
 /* Valid once cuda_count_devices has found a GPU. */

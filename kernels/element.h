@@ -188,6 +188,10 @@ KERNEL_INLINE int64_t integer_from_double(enum dtype type, double value)
 KERNEL_INLINE void store_float(enum dtype type, void *array, int32_t index, float value)
 {
     switch (type) {
+    case DTYPE_UINT8:
+        value = value > 0 ? value : 0;
+        ((uint8_t *)array)[index] = (uint8_t)(int32_t)(value < UINT8_MAX ? value : UINT8_MAX);
+        break;
     case DTYPE_FLOAT16:
         ((uint16_t *)array)[index] = half_from_float(value);
         break;

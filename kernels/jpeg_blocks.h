@@ -34,12 +34,15 @@ KERNEL_INLINE uint32_t idct_descale(uint32_t value, int32_t shift)
     return (uint32_t)((int32_t)value >> shift);
 }
 
-/* One row or column, in place. Unsigned, so that the coefficients of a hostile file only wrap. */
-KERNEL_INLINE void idct_line(uint32_t *line, size_t stride, int32_t shift)
+/*
+ * One row or column, in place, with `level` added to the results. Unsigned, so that the
+ * coefficients of a hostile file only wrap.
+ */
+KERNEL_INLINE void idct_line(uint32_t *line, size_t stride, int32_t shift, uint32_t level)
 {
-    uint32_t half = 1U << (shift - 1);
-    uint32_t sum = ((line[0] + line[4 * stride]) << IDCT_CONSTANT_BITS) + half;
-    uint32_t difference = ((line[0] - line[4 * stride]) << IDCT_CONSTANT_BITS) + half;
+    uint32_t bias = (level << shift) + (1U << (shift - 1));
+    uint32_t sum = ((line[0] + line[4 * stride]) << IDCT_CONSTANT_BITS) + bias;
+    uint32_t difference = ((line[0] - line[4 * stride]) << IDCT_CONSTANT_BITS) + bias;
     uint32_t rotation = (line[2 * stride] + line[6 * stride]) * 4433;
     uint32_t outer = rotation + line[2 * stride] * 6270;
     uint32_t inner = rotation - line[6 * stride] * 15137;
@@ -68,6 +71,25 @@ KERNEL_INLINE void idct_line(uint32_t *line, size_t stride, int32_t shift)
     }
 }
 
+KERNEL_INLINE void idct_column(uint32_t *column, size_t stride)
+{
+    idct_line(column, stride, IDCT_COLUMN_SHIFT, 0);
+}
+
+KERNEL_INLINE uint32_t pack_samples(const uint32_t values[4])
+{
+    return clamp_to_byte((int32_t)values[0]) | clamp_to_byte((int32_t)values[1]) << 8 |
+           clamp_to_byte((int32_t)values[2]) << 16 | clamp_to_byte((int32_t)values[3]) << 24;
+}
+
+/* After the columns. The row's eight samples come as two words. */
+KERNEL_INLINE void idct_row(uint32_t row[8], uint32_t samples[2])
+{
+    idct_line(row, 1, IDCT_ROW_SHIFT, 128);
+    samples[0] = pack_samples(row);
+    samples[1] = pack_samples(row + 4);
+}
+
 /* Turns a block's coefficients into samples, and leaves them zero for the next block. */
 KERNEL_INLINE void jpeg_transform_block(int16_t *coefficients, size_t stride,
                                         const uint16_t *quantization, uint8_t *target, size_t pitch)
@@ -80,24 +102,13 @@ KERNEL_INLINE void jpeg_transform_block(int16_t *coefficients, size_t stride,
     }
     UNROLL
     for (size_t column = 0; column < 8; column++) {
-        idct_line(block + column, 8, IDCT_COLUMN_SHIFT);
+        idct_column(block + column, 8);
     }
     UNROLL
     for (size_t row = 0; row < 8; row++) {
-        idct_line(block + 8 * row, 1, IDCT_ROW_SHIFT);
-    }
-
-    union {
-        uint8_t bytes[64];
-        uint64_t rows[8];
-    } samples;
-    UNROLL
-    for (size_t index = 0; index < 64; index++) {
-        samples.bytes[index] = (uint8_t)clamp_to_byte((int32_t)block[index] + 128);
-    }
-    UNROLL
-    for (size_t row = 0; row < 8; row++) {
-        *(uint64_t *)(target + row * pitch) = samples.rows[row];
+        uint32_t samples[2];
+        idct_row(block + 8 * row, samples);
+        *(uint64_t *)(target + row * pitch) = samples[0] | (uint64_t)samples[1] << 32;
     }
 }
 
@@ -127,19 +138,16 @@ KERNEL_INLINE void jpeg_decode_run(const struct jpeg_job *job, const struct jpeg
     int32_t row = run / job->runs.width;
     int32_t column = run % job->runs.width;
 
-    const struct jpeg_entry *entries = (const struct jpeg_entry *)(job->source + sizeof *tables);
-    const struct jpeg_entry entry =
-        entries[(job->runs.y + row) * jpeg_runs_across(picture) + job->runs.x + column];
-    const uint32_t *words = (const uint32_t *)(job->source + jpeg_words_offset(picture));
-    struct jpeg_reader reader = jpeg_reader_at(words, job->word_count, entry.bit);
+    const struct jpeg_entry entry = jpeg_job_entry(job, column, row);
+    struct jpeg_reader reader = jpeg_reader_at(job->words, job->word_count, entry.bit);
 
     /* Three names, not an array: indexing one would move it out of a GPU's registers. */
     int32_t luma = entry.predictors[0];
     int32_t blue = entry.predictors[1];
     int32_t red = entry.predictors[2];
 
-    int32_t mcus_left = jpeg_mcus_across(picture) - (job->runs.x + column) * JPEG_RUN_MCUS;
-    for (int32_t mcu = 0; mcu < lesser(mcus_left, JPEG_RUN_MCUS); mcu++) {
+    int32_t mcus = jpeg_run_mcus(picture, job->runs.x + column);
+    for (int32_t mcu = 0; mcu < mcus; mcu++) {
         for (int32_t block = 0; block < jpeg_mcu_blocks(picture); block++) {
             int32_t component = jpeg_block_component(picture, block);
             uint32_t dc_table = tables->dc_table[component] % JPEG_HUFFMAN_TABLES;

@@ -34,6 +34,46 @@ KERNEL_INLINE void jpeg_load_four(const uint8_t *samples, int32_t values[4])
  * A subsampled value is three parts its own sample and one part the nearer neighbour, along each
  * halved axis. The rounding alternates, so that it has no bias.
  */
+struct chroma_rows {
+    const uint8_t *own;
+    const uint8_t *near; /* the same, unless the height is halved */
+};
+
+/* Where the chroma of pixel (x, y) is. */
+KERNEL_INLINE struct chroma_rows jpeg_chroma_rows(const struct jpeg_job *job, int32_t component,
+                                                  int32_t x, int32_t y)
+{
+    const struct picture *picture = &job->picture;
+    bool half_height = picture->luma_down == 2;
+    int32_t own_row = half_height ? y / 2 : y;
+    int32_t last_row = ((int32_t)picture->height - 1) / 2;
+    int32_t near_row = half_height ? lesser(greater(own_row + (y & 1 ? 1 : -1), 0), last_row) : y;
+    int32_t column = picture->luma_across == 2 ? x / 2 : x;
+
+    struct chroma_rows rows;
+    rows.own = jpeg_sample(job, component, column, own_row);
+    rows.near = jpeg_sample(job, component, column, near_row);
+    return rows;
+}
+
+/* Four times its value. */
+KERNEL_INLINE int32_t chroma_column(struct chroma_rows rows, int32_t offset)
+{
+    return 3 * rows.own[offset] + rows.near[offset];
+}
+
+KERNEL_INLINE int32_t chroma_at_full_width(int32_t column, int32_t y)
+{
+    return (column + 1 + (y & 1)) >> 2;
+}
+
+KERNEL_INLINE int32_t chroma_at_half_width(int32_t own, int32_t near, bool half_height, bool is_odd)
+{
+    int32_t even_rounding = half_height ? 8 : 4;
+    int32_t odd_rounding = half_height ? 7 : 8;
+    return (3 * own + near + (is_odd ? odd_rounding : even_rounding)) >> 4;
+}
+
 KERNEL_INLINE void jpeg_chroma(const struct jpeg_job *job, int32_t component, int32_t x, int32_t y,
                                int32_t chroma[4])
 {
@@ -44,35 +84,27 @@ KERNEL_INLINE void jpeg_chroma(const struct jpeg_job *job, int32_t component, in
         jpeg_load_four(jpeg_sample(job, component, x, y), chroma);
         return;
     }
-
-    int32_t own_row = half_height ? y / 2 : y;
-    int32_t last_row = ((int32_t)picture->height - 1) / 2;
-    int32_t near_row = half_height ? lesser(greater(own_row + (y & 1 ? 1 : -1), 0), last_row) : y;
-    int32_t column = half_width ? x / 2 : x;
-    const uint8_t *own = jpeg_sample(job, component, column, own_row);
-    const uint8_t *near = jpeg_sample(job, component, column, near_row);
+    const struct chroma_rows rows = jpeg_chroma_rows(job, component, x, y);
     if (!half_width) {
         UNROLL
         for (int32_t index = 0; index < 4; index++) {
-            chroma[index] = (3 * own[index] + near[index] + 1 + (y & 1)) >> 2;
+            chroma[index] = chroma_at_full_width(chroma_column(rows, index), y);
         }
         return;
     }
 
-    /* The two columns under these pixels and one on each side, each four times its value. */
-    int32_t last_column = ((int32_t)picture->width - 1) / 2;
+    /* The two columns under these pixels and one on each side. */
+    int32_t first = x / 2;
+    int32_t last = ((int32_t)picture->width - 1) / 2;
     int32_t columns[4];
     UNROLL
     for (int32_t index = 0; index < 4; index++) {
-        int32_t offset = lesser(greater(column + index - 1, 0), last_column) - column;
-        columns[index] = 3 * own[offset] + near[offset];
+        columns[index] = chroma_column(rows, lesser(greater(first + index - 1, 0), last) - first);
     }
-    int32_t even_rounding = half_height ? 8 : 4;
-    int32_t odd_rounding = half_height ? 7 : 8;
-    chroma[0] = (3 * columns[1] + columns[0] + even_rounding) >> 4;
-    chroma[1] = (3 * columns[1] + columns[2] + odd_rounding) >> 4;
-    chroma[2] = (3 * columns[2] + columns[1] + even_rounding) >> 4;
-    chroma[3] = (3 * columns[2] + columns[3] + odd_rounding) >> 4;
+    chroma[0] = chroma_at_half_width(columns[1], columns[0], half_height, false);
+    chroma[1] = chroma_at_half_width(columns[1], columns[2], half_height, true);
+    chroma[2] = chroma_at_half_width(columns[2], columns[1], half_height, false);
+    chroma[3] = chroma_at_half_width(columns[2], columns[3], half_height, true);
 }
 
 /* JFIF's conversion, in 16 fractional bits. */

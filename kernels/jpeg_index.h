@@ -57,6 +57,12 @@ KERNEL_INLINE int32_t jpeg_runs_across(const struct picture *picture)
     return (jpeg_mcus_across(picture) + JPEG_RUN_MCUS - 1) / JPEG_RUN_MCUS;
 }
 
+/* A row's last run may be short. */
+KERNEL_INLINE int32_t jpeg_run_mcus(const struct picture *picture, int32_t column)
+{
+    return lesser(jpeg_mcus_across(picture) - column * JPEG_RUN_MCUS, JPEG_RUN_MCUS);
+}
+
 KERNEL_INLINE size_t jpeg_words_offset(const struct picture *picture)
 {
     size_t runs = (size_t)jpeg_runs_across(picture) * (size_t)jpeg_mcus_down(picture);
@@ -100,4 +106,39 @@ KERNEL_INLINE void jpeg_job_cover(struct jpeg_job *job, struct box wanted)
     job->runs.y = top / run_height;
     job->runs.width = (right - 1) / run_width - job->runs.x + 1;
     job->runs.height = (bottom - 1) / run_height - job->runs.y + 1;
+}
+
+/* Points a job that has its runs at their rows of an indexed JPEG, which it does not read. */
+KERNEL_INLINE void jpeg_job_locate(struct jpeg_job *job, const uint8_t *source, uint64_t bytes)
+{
+    size_t words_offset = jpeg_words_offset(&job->picture);
+    job->tables = (const struct jpeg_tables *)source;
+    job->entries = (const struct jpeg_entry *)(job->tables + 1) +
+                   job->runs.y * jpeg_runs_across(&job->picture);
+    job->words = (const uint32_t *)(source + words_offset);
+    job->first_word = 0;
+    job->word_count = (uint32_t)((bytes - words_offset) / sizeof *job->words);
+}
+
+/* Then leaves out the words above and below its runs, which takes reading two entries. */
+KERNEL_INLINE void jpeg_job_trim(struct jpeg_job *job)
+{
+    int32_t across = jpeg_runs_across(&job->picture);
+    int32_t following = (job->runs.height - 1) * across + job->runs.x + job->runs.width;
+    bool is_last = job->runs.y * across + following == across * jpeg_mcus_down(&job->picture);
+    uint32_t end = is_last ? job->word_count : (job->entries[following].bit + 31) / 32;
+
+    job->first_word = job->entries[job->runs.x].bit / 32;
+    job->words += job->first_word;
+    job->word_count = end - job->first_word;
+}
+
+/* The entry of a run, counted from the corner of the job's. */
+KERNEL_INLINE struct jpeg_entry jpeg_job_entry(const struct jpeg_job *job, int32_t column,
+                                               int32_t row)
+{
+    struct jpeg_entry entry =
+        job->entries[row * jpeg_runs_across(&job->picture) + job->runs.x + column];
+    entry.bit -= 32 * job->first_word;
+    return entry;
 }

@@ -33,11 +33,16 @@ enum {
 };
 
 struct jpeg_job {
-    const uint8_t *source; /* an indexed JPEG */
-    uint8_t *planes;       /* scratch, covering `runs` */
-    uint32_t *pixels;      /* the result, covering `area`: red, green, blue and a spare byte */
+    /* The parts of an indexed JPEG that the rows of `runs` need; see jpeg_job_locate. */
+    const struct jpeg_tables *tables;
+    const struct jpeg_entry *entries;
+    const uint32_t *words;
+    uint32_t first_word;
+    uint32_t word_count; /* at least 1 */
+
+    uint8_t *planes;  /* scratch, covering `runs` */
+    uint32_t *pixels; /* the result, covering `area`: red, green, blue and a spare byte */
     struct picture picture;
-    uint32_t word_count; /* of the entropy-coded data */
     struct box area;     /* in pixels; x and width are multiples of 4 */
     struct box runs;     /* in runs across and MCUs down */
     uint32_t first_tile; /* the tiles of the jobs before this one */

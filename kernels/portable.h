@@ -12,7 +12,7 @@
 #define UNROLL _Pragma("unroll")
 #else
 #define KERNEL_INLINE static inline __attribute__((always_inline))
-#define UNROLL
+#define UNROLL _Pragma("GCC unroll 64")
 #endif
 
 KERNEL_INLINE int32_t lesser(int32_t left, int32_t right)

@@ -23,7 +23,9 @@ static bool index_recoded(const struct buffer *file, const struct jpeg_layout *l
     /* Baseline coding is a little less dense than the others, but never by this much. */
     uint64_t limit = MIN(pixel_bytes(&layout->picture), 2 * file->size + 64 * KIB);
     struct buffer plain;
-    if (layout->kind != JPEG_RECODABLE || !jpeg_library_recode(file, limit, &plain)) {
+    /* The library is more lenient about what lies around a restart's marker. */
+    bool may_help = layout->kind == JPEG_RECODABLE || layout->restart_runs;
+    if (!may_help || !jpeg_library_recode(file, limit, &plain)) {
         return false;
     }
     struct jpeg_layout plain_layout;

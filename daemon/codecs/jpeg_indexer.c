@@ -1,17 +1,27 @@
 #include "daemon/codecs/jpeg_indexer.h"
 
 #include "base/size.h"
-#include "kernels/jpeg_huffman.h"
+#include "daemon/codecs/jpeg_skipper.h"
+#include "kernels/host/kernels.h"
 
 #include <endian.h>
 
 /* An entry counts bits in 32. */
-#define SCAN_BYTES_MAX (UINT32_MAX / 8)
+#define SCAN_BYTES_MAX (UINT32_MAX / 8 - 8)
 
-/* The largest value sizes in a file of 8 bits. */
 enum {
-    DC_SIZE_MAX = 11,
-    AC_SIZE_MAX = 10,
+    FIRST_RESTART_MARKER = 0xd0,
+    RESTART_MARKERS = 8,
+};
+
+/* A scan is one interval, or several with a marker between them. Each is some whole runs. */
+struct scan {
+    const struct picture *picture;
+    struct jpeg_entry *entries;
+    size_t run_count;
+    size_t interval_runs;
+    uint32_t *words;
+    uint32_t bytes;
 };
 
 uint64_t jpeg_indexed_size(const struct buffer *file, const struct jpeg_layout *layout)
@@ -19,92 +29,88 @@ uint64_t jpeg_indexed_size(const struct buffer *file, const struct jpeg_layout *
     return jpeg_words_offset(&layout->picture) + round_up(file->size - layout->scan_offset, 4);
 }
 
-/* Copies entropy-coded bytes up to the first marker, without the zero that follows each 0xff. */
-static uint64_t unstuff(const uint8_t *source, const uint8_t *end, uint8_t *target)
+/* ---- Bytes ---- */
+
+/* Appends entropy-coded bytes without the zero that follows each 0xff. Returns the next marker. */
+static const uint8_t *unstuff(struct scan *scan, const uint8_t *source, const uint8_t *end)
 {
-    uint64_t size = 0;
+    uint8_t *target = (uint8_t *)scan->words;
     for (;;) {
         const uint8_t *escape = memchr(source, 0xff, (size_t)(end - source));
-        size_t length = (size_t)((escape ? escape : end) - source);
-        memcpy(target + size, source, length);
-        size += length;
-        if (!escape || escape + 1 == end || escape[1] != 0) {
-            return size;
+        const uint8_t *stop = escape ? escape : end;
+        memcpy(target + scan->bytes, source, (size_t)(stop - source));
+        scan->bytes += (uint32_t)(stop - source);
+        if (end - stop < 2 || stop[1] != 0) {
+            return stop;
         }
-        target[size++] = 0xff;
-        source = escape + 2;
+        target[scan->bytes++] = 0xff;
+        source = stop + 2;
     }
 }
 
-/* Lays out the scan's bytes as the reader's words, and returns how many bytes there were. */
-static uint64_t store_words(const struct buffer *file, uint64_t scan_offset, uint32_t *words)
+/* Also writes each interval's first entry. False if a marker is not the one that is due. */
+static bool unstuff_intervals(struct scan *scan, const uint8_t *source, const uint8_t *end)
 {
-    uint8_t *bytes = (uint8_t *)words;
-    uint64_t size = unstuff(file->data + scan_offset, file->data + file->size, bytes);
-    memset(bytes + size, 0, round_up(size, 4) - size);
-    for (uint64_t index = 0; index < divide_up(size, 4); index++) {
-        words[index] = be32toh(words[index]);
-    }
-    return size;
-}
-
-struct walk {
-    const struct picture *picture;
-    const struct jpeg_tables *tables;
-    const struct jpeg_lookup *lookup;
-    struct jpeg_reader reader;
-    int32_t predictors[3];
-};
-
-KERNEL_INLINE bool skip_block(struct walk *walk, int32_t component)
-{
-    struct jpeg_reader *reader = &walk->reader;
-    const struct jpeg_tables *tables = walk->tables;
-
-    uint32_t symbol = jpeg_read_symbol(reader, tables, walk->lookup, tables->dc_table[component]);
-    if (symbol > DC_SIZE_MAX) {
-        return false;
-    }
-    walk->predictors[component] += jpeg_read_value(reader, symbol);
-    if (walk->predictors[component] != (int16_t)walk->predictors[component]) {
-        return false;
-    }
-
-    for (uint32_t place = 1; place < 64; place++) {
-        symbol = jpeg_read_symbol(reader, tables, walk->lookup, tables->ac_table[component]);
-        if (symbol == JPEG_END_OF_BLOCK) {
-            break;
+    for (size_t interval = 0;; interval++) {
+        scan->entries[interval * scan->interval_runs] = (struct jpeg_entry){.bit = 8 * scan->bytes};
+        const uint8_t *marker = unstuff(scan, source, end);
+        if ((interval + 1) * scan->interval_runs >= scan->run_count) {
+            return true;
         }
-        uint32_t size = symbol & 15;
-        place += symbol >> 4;
-        if (place > 63 || size > AC_SIZE_MAX || (!size && symbol != JPEG_SIXTEEN_ZEROS)) {
+        if (end - marker < 2 || marker[1] != FIRST_RESTART_MARKER + interval % RESTART_MARKERS) {
             return false;
         }
-        jpeg_reader_skip(reader, size);
+        source = marker + 2;
     }
-    return true;
 }
 
-static bool write_entries(struct walk walk, uint64_t bit_count, struct jpeg_entry *entry)
+VECTORIZED static void make_words(uint32_t *words, size_t bytes)
 {
-    const struct picture *picture = walk.picture;
-    for (int32_t row = 0; row < jpeg_mcus_down(picture); row++) {
-        for (int32_t mcu = 0; mcu < jpeg_mcus_across(picture); mcu++) {
-            if (mcu % JPEG_RUN_MCUS == 0) {
-                *entry++ = (struct jpeg_entry){
-                    (uint32_t)jpeg_reader_position(&walk.reader),
-                    {(int16_t)walk.predictors[0], (int16_t)walk.predictors[1],
-                     (int16_t)walk.predictors[2]},
-                };
-            }
-            for (int32_t block = 0; block < jpeg_mcu_blocks(picture); block++) {
-                if (!skip_block(&walk, jpeg_block_component(picture, block))) {
-                    return false;
-                }
-            }
-            if (jpeg_reader_position(&walk.reader) > bit_count) {
-                return false;
-            }
+    memset((uint8_t *)words + bytes, 0, round_up(bytes, 4) - bytes);
+    for (size_t index = 0; index < divide_up(bytes, 4); index++) {
+        words[index] = be32toh(words[index]);
+    }
+}
+
+/* ---- Entries ---- */
+
+static bool index_interval(const struct scan *scan, const struct jpeg_skipper *skipper,
+                           size_t first)
+{
+    size_t end = MIN(first + scan->interval_runs, scan->run_count);
+    bool is_last = end == scan->run_count;
+    uint64_t end_bit = is_last ? 8 * scan->bytes : scan->entries[end].bit;
+    size_t across = (size_t)jpeg_runs_across(scan->picture);
+
+    struct jpeg_entry entry = scan->entries[first];
+    struct jpeg_reader reader =
+        jpeg_reader_at(scan->words, (uint32_t)divide_up(scan->bytes, 4), entry.bit);
+    for (size_t run = first; run < end; run++) {
+        scan->entries[run] = entry;
+        int32_t mcus = jpeg_run_mcus(scan->picture, (int32_t)(run % across));
+        if (!jpeg_skip_mcus(skipper, scan->picture, mcus, &reader, entry.predictors) ||
+            jpeg_reader_position(&reader) > end_bit) {
+            return false;
+        }
+        entry.bit = (uint32_t)jpeg_reader_position(&reader);
+    }
+    return is_last || end_bit - entry.bit < 8;
+}
+
+static bool index_scan(struct scan *scan, const struct buffer *file,
+                       const struct jpeg_layout *layout)
+{
+    if (!unstuff_intervals(scan, file->data + layout->scan_offset, file->data + file->size) ||
+        !scan->bytes) {
+        return false;
+    }
+    make_words(scan->words, scan->bytes);
+
+    struct jpeg_skipper skipper;
+    jpeg_skipper_initialize(&skipper, &layout->tables);
+    for (size_t first = 0; first < scan->run_count; first += scan->interval_runs) {
+        if (!index_interval(scan, &skipper, first)) {
+            return false;
         }
     }
     return true;
@@ -117,24 +123,20 @@ bool jpeg_index(const struct buffer *file, const struct jpeg_layout *layout, str
         !buffer_create(indexed, file->ledger, jpeg_indexed_size(file, layout), &ignored)) {
         return false;
     }
-    memcpy(indexed->data, &layout->tables, sizeof layout->tables);
-    struct jpeg_entry *entries = (struct jpeg_entry *)(indexed->data + sizeof layout->tables);
-    size_t words_offset = jpeg_words_offset(&layout->picture);
-    uint32_t *words = (uint32_t *)(indexed->data + words_offset);
-    uint64_t scan_bytes = store_words(file, layout->scan_offset, words);
-    indexed->size = words_offset + round_up(scan_bytes, 4);
-
-    struct jpeg_lookup lookup;
-    jpeg_lookup_fill(&lookup, &layout->tables, 0, 1);
-    const struct walk walk = {
-        .picture = &layout->picture,
-        .tables = &layout->tables,
-        .lookup = &lookup,
-        .reader = jpeg_reader_at(words, (uint32_t)divide_up(scan_bytes, 4), 0),
+    const struct picture *picture = &layout->picture;
+    size_t run_count = (size_t)jpeg_runs_across(picture) * (size_t)jpeg_mcus_down(picture);
+    struct scan scan = {
+        .picture = picture,
+        .entries = (struct jpeg_entry *)(indexed->data + sizeof layout->tables),
+        .run_count = run_count,
+        .interval_runs = layout->restart_runs ? layout->restart_runs : run_count,
+        .words = (uint32_t *)(indexed->data + jpeg_words_offset(picture)),
     };
-    if (!write_entries(walk, scan_bytes * 8, entries)) {
+    if (!index_scan(&scan, file, layout)) {
         buffer_destroy(indexed);
         return false;
     }
+    memcpy(indexed->data, &layout->tables, sizeof layout->tables);
+    indexed->size = jpeg_words_offset(picture) + round_up(scan.bytes, 4);
     return true;
 }

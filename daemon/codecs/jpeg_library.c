@@ -213,6 +213,17 @@ static bool convert_tables(const struct jpeg_decompress_struct *input, struct jp
     return true;
 }
 
+/* 0 unless every restart falls between runs, where the index resets a decoder anyway. */
+static uint32_t count_restart_runs(const struct picture *picture, uint32_t interval)
+{
+    uint32_t across = (uint32_t)jpeg_mcus_across(picture);
+    if (interval % across == 0) {
+        return interval / across * (uint32_t)jpeg_runs_across(picture);
+    }
+    bool are_whole = interval % JPEG_RUN_MCUS == 0 && across % JPEG_RUN_MCUS == 0;
+    return are_whole ? interval / JPEG_RUN_MCUS : 0;
+}
+
 static void read_layout(struct run *run, void *context)
 {
     const struct jpeg_decompress_struct *input = &run->input;
@@ -230,9 +241,12 @@ static void read_layout(struct run *run, void *context)
 
     if (!suits_kernels(input)) {
         layout->kind = JPEG_FOREIGN;
-    } else if (input->progressive_mode || input->arith_code || input->restart_interval ||
-               input->comps_in_scan != input->num_components ||
-               !convert_tables(input, &layout->tables)) {
+        return;
+    }
+    layout->restart_runs = count_restart_runs(&layout->picture, input->restart_interval);
+    if (input->progressive_mode || input->arith_code ||
+        (input->restart_interval && !layout->restart_runs) ||
+        input->comps_in_scan != input->num_components || !convert_tables(input, &layout->tables)) {
         layout->kind = JPEG_RECODABLE;
     }
 }

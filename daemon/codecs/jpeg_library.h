@@ -10,7 +10,7 @@ enum {
 };
 
 enum jpeg_kind {
-    /* One Huffman-coded scan with no restarts, which can be indexed as it is. */
+    /* One Huffman-coded scan that restarts only between runs, and can be indexed as it is. */
     JPEG_PLAIN,
     /* Progressive, arithmetic, restarted or in several scans: the same blocks, coded otherwise. */
     JPEG_RECODABLE,
@@ -24,6 +24,7 @@ struct jpeg_layout {
     /* For a plain file: */
     struct jpeg_tables tables;
     uint64_t scan_offset;
+    uint32_t restart_runs; /* from one restart to the next; 0 if there are none */
 };
 
 MUST_CHECK bool jpeg_library_layout(const struct buffer *file, struct jpeg_layout *layout,

@@ -231,6 +231,26 @@ static bool cuda_copy(struct device *device, void *target, const void *source, u
                                               "copy to or from the GPU", error);
 }
 
+static bool cuda_copy_many(struct device *device, const struct copies *copies, struct error *error)
+{
+    if (cuda.copy_batch) {
+        const struct cuda_copy_attributes attributes = {.order = CUDA_COPY_IN_STREAM_ORDER,
+                                                        .flags = CUDA_COPY_BESIDE_KERNELS};
+        const size_t start = 0;
+        return enter(device, error) &&
+               cuda_check(cuda.copy_batch(copies->targets, copies->sources, copies->sizes,
+                                          copies->count, &attributes, &start, 1,
+                                          CUDA_THREAD_STREAM),
+                          "copy to the GPU", error);
+    }
+    bool queued = true;
+    for (size_t index = 0; queued && index < copies->count; index++) {
+        queued = cuda_copy(device, copies->targets[index], copies->sources[index],
+                           copies->sizes[index], error);
+    }
+    return queued;
+}
+
 static bool cuda_launch(struct device *device, const struct launch *launch, struct error *error)
 {
     if (!enter(device, error)) {
@@ -256,6 +276,7 @@ static const struct device_operations operations = {
     .pin = cuda_pin,
     .unpin = cuda_unpin,
     .copy = cuda_copy,
+    .copy_many = cuda_copy_many,
     .launch = cuda_launch,
     .wait = cuda_wait,
 };

@@ -14,6 +14,18 @@
 
 struct device;
 
+enum {
+    COPIES_MAX = 256
+};
+
+/* From pinned host memory to a GPU, in no particular order. */
+struct copies {
+    void *targets[COPIES_MAX];
+    const void *sources[COPIES_MAX];
+    size_t sizes[COPIES_MAX];
+    size_t count;
+};
+
 struct device_operations {
     void (*destroy)(struct device *device);
 
@@ -41,6 +53,8 @@ struct device_operations {
     /* Either side may be this device's memory or the host's. */
     bool (*copy)(struct device *device, void *target, const void *source, uint64_t bytes,
                  struct error *error);
+    /* NULL for the host. */
+    bool (*copy_many)(struct device *device, const struct copies *copies, struct error *error);
     bool (*launch)(struct device *device, const struct launch *launch, struct error *error);
     bool (*wait)(struct device *device, struct error *error);
 };

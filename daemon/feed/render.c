@@ -3,7 +3,7 @@
 #include "daemon/device/lane.h"
 #include "kernels/jpeg_index.h"
 
-/* From this size on, a copy call for each sample costs less than moving it into staging. */
+/* From this size on, a copy for each sample costs less than moving it into staging. */
 #define DIRECT_COPY_BYTES (32 * KIB)
 
 enum {
@@ -29,6 +29,7 @@ struct round {
     struct space staging;
     struct space scratch;
 
+    struct copies copies; /* not yet queued; a row adds at most one */
     struct launch gather;
     struct launch jpeg;
     struct launch passes[PASSES_MAX];
@@ -62,47 +63,57 @@ static void add_job(struct launch *launch, const void *job, size_t size)
 
 /* ---- One sample ---- */
 
-static bool copies_directly(const struct round *round, const struct sample *sample)
+static bool copies_directly(const struct round *round, const struct sample *sample, uint64_t bytes)
 {
-    return sample->whereabouts == SAMPLE_ON_HOST && sample->bytes >= DIRECT_COPY_BYTES &&
-           sample->segment && segment_pin(sample->segment, round->device);
+    return sample->whereabouts == SAMPLE_ON_HOST && bytes >= DIRECT_COPY_BYTES && sample->segment &&
+           segment_pin(sample->segment, round->device);
 }
 
-static bool copy(const struct round *round, uint8_t *target, const struct sample *sample,
-                 struct error *error)
+static void add_copy(struct round *round, void *target, const void *source, uint64_t bytes)
 {
-    return !round->claim || round->device->operations->copy(round->device, target, sample->address,
-                                                            sample->bytes, error);
-}
-
-/* Gets a sample to where the device's kernels can read it. */
-static bool bring(struct round *round, const struct sample *sample, const uint8_t **source,
-                  struct error *error)
-{
-    if (copies_directly(round, sample)) {
-        uint8_t *target = take(&round->scratch, sample->bytes);
-        *source = target;
-        return copy(round, target, sample, error);
+    struct copies *copies = &round->copies;
+    if (round->claim) {
+        copies->targets[copies->count] = target;
+        copies->sources[copies->count] = source;
+        copies->sizes[copies->count++] = bytes;
     }
-    *source = sample->whereabouts == SAMPLE_ON_HOST ? stage(round, sample->address, sample->bytes)
-                                                    : sample->address;
-    return true;
+}
+
+/* Gets a part of a sample to where the device's kernels can read it. */
+static const void *bring(struct round *round, const struct sample *sample, const void *part,
+                         uint64_t bytes)
+{
+    if (copies_directly(round, sample, bytes)) {
+        uint8_t *target = take(&round->scratch, bytes);
+        add_copy(round, target, part, bytes);
+        return target;
+    }
+    return sample->whereabouts == SAMPLE_ON_HOST ? stage(round, part, bytes) : part;
+}
+
+/* Only the rows under the crop cross the bus. */
+static void bring_jpeg(struct round *round, const struct sample *sample, struct jpeg_job *job)
+{
+    jpeg_job_locate(job, sample->address, sample->bytes);
+    if (sample->whereabouts == SAMPLE_ON_HOST) {
+        uint64_t entries = (uint64_t)jpeg_runs_across(&job->picture) * (uint64_t)job->runs.height;
+        jpeg_job_trim(job);
+        job->tables = stage(round, job->tables, sizeof *job->tables);
+        job->entries = stage(round, job->entries, entries * sizeof *job->entries);
+        job->words = bring(round, sample, job->words, job->word_count * sizeof *job->words);
+    }
 }
 
 /* Decodes just what the first pass reads, and points its job at the result. */
 static void plan_decoding(struct round *round, const struct sample *sample,
                           struct render_job *first)
 {
-    struct jpeg_job job = {
-        .source = first->source,
-        .picture = sample->picture,
-        .word_count = (uint32_t)((sample->bytes - jpeg_words_offset(&sample->picture)) / 4),
-        .first_tile = round->jpeg.tile_count,
-    };
+    struct jpeg_job job = {.picture = sample->picture, .first_tile = round->jpeg.tile_count};
     struct box wanted;
     axis_reach(&first->x, &wanted.x, &wanted.width);
     axis_reach(&first->y, &wanted.y, &wanted.height);
     jpeg_job_cover(&job, wanted);
+    bring_jpeg(round, sample, &job);
 
     uint64_t runs = (uint64_t)job.runs.width * (uint64_t)job.runs.height;
     uint64_t pixels = (uint64_t)job.area.width * (uint64_t)job.area.height;
@@ -119,13 +130,15 @@ static void plan_decoding(struct round *round, const struct sample *sample,
 }
 
 static void plan_passes(struct round *round, uint64_t row, const struct sample *sample,
-                        const uint8_t *source, uint8_t *target)
+                        uint8_t *target)
 {
     const struct recipe *recipe = round->recipe;
     struct geometry geometries[PASSES_MAX];
     uint64_t key = recipe->step_count ? group_sample_key(round->group, row) : 0;
     recipe_place(recipe, &sample->picture, key, geometries);
 
+    bool is_jpeg = sample->picture.form == PICTURE_INDEXED_JPEG;
+    const uint8_t *source = is_jpeg ? NULL : bring(round, sample, sample->address, sample->bytes);
     int32_t width = (int32_t)sample->picture.width;
     for (size_t index = 0; index < recipe->pass_count; index++) {
         struct render *render = &round->passes[index].render;
@@ -138,7 +151,7 @@ static void plan_passes(struct round *round, uint64_t row, const struct sample *
             .x = geometries[index].x,
             .y = geometries[index].y,
         };
-        if (index == 0 && sample->picture.form == PICTURE_INDEXED_JPEG) {
+        if (index == 0 && is_jpeg) {
             plan_decoding(round, sample, &job);
         }
         if (index + 1 < recipe->pass_count) {
@@ -153,30 +166,24 @@ static void plan_passes(struct round *round, uint64_t row, const struct sample *
     }
 }
 
-static bool plan_row(struct round *round, uint64_t row, const struct sample *sample,
-                     struct error *error)
+static void plan_row(struct round *round, uint64_t row, const struct sample *sample)
 {
     const struct batch *batch = &round->group->batches[round->group->batch_of[row]];
     if (batch->error || !sample->bytes) {
-        return true;
+        return;
     }
     const struct output *output = &batch->outputs[round->field];
     uint8_t *target = output->address + (row - batch->first_row) * output->sample_bytes;
-    /* The copy engine needs no turn on the GPU, so let it finish the work where it can. */
-    if (!round->recipe->pass_count && copies_directly(round, sample)) {
-        return copy(round, target, sample, error);
-    }
-
-    const uint8_t *source = NULL;
-    if (!bring(round, sample, &source, error)) {
-        return false;
-    }
     if (round->recipe->pass_count) {
-        plan_passes(round, row, sample, source, target);
+        plan_passes(round, row, sample, target);
+    } else if (copies_directly(round, sample, sample->bytes)) {
+        /* The copy engine needs no turn on the GPU, so let it finish the work where it can. */
+        add_copy(round, target, sample->address, sample->bytes);
     } else {
-        add_job(&round->gather, &(struct gather_job){source, target}, sizeof(struct gather_job));
+        const struct gather_job job = {bring(round, sample, sample->address, sample->bytes),
+                                       target};
+        add_job(&round->gather, &job, sizeof job);
     }
-    return true;
 }
 
 /* ---- One round ---- */
@@ -226,7 +233,7 @@ static void begin_round(struct round *round, const struct claim *claim, uint64_t
 
 /* Counts the rows from `first` that stay within the limits: always one, at most up to `end`. */
 static uint64_t count_round(struct round *round, uint64_t first, uint64_t end,
-                            struct lane_needs limits, struct lane_needs *needs, struct error *error)
+                            struct lane_needs limits, struct lane_needs *needs)
 {
     const struct sample *samples = fetch_samples(round->group->fetch, round->field);
     uint64_t row_jobs = job_bytes(round, KERNEL_GATHER) + job_bytes(round, KERNEL_JPEG_BLOCKS) +
@@ -235,7 +242,7 @@ static uint64_t count_round(struct round *round, uint64_t first, uint64_t end,
     uint64_t row = first;
     for (; row < end; row++) {
         round->staging.used += row_jobs;
-        plan_row(round, row, &samples[row], error);
+        plan_row(round, row, &samples[row]);
         if (row > first &&
             (round->staging.used > limits.staging || round->scratch.used > limits.scratch)) {
             break;
@@ -256,18 +263,28 @@ static bool launch(const struct round *round, struct launch launch, enum kernel 
     return round->device->operations->launch(round->device, &launch, error);
 }
 
+static bool queue_copies(struct round *round, struct error *error)
+{
+    struct device *device = round->device;
+    bool queued =
+        !round->copies.count || device->operations->copy_many(device, &round->copies, error);
+    round->copies.count = 0;
+    return queued;
+}
+
 static bool run_round(struct round *round, struct lane *lane, const struct claim *claim,
                       uint64_t first, uint64_t rows, struct error *error)
 {
     const struct sample *samples = fetch_samples(round->group->fetch, round->field);
     begin_round(round, claim, rows);
     for (uint64_t row = first; row < first + rows; row++) {
-        if (!plan_row(round, row, &samples[row], error)) {
+        plan_row(round, row, &samples[row]);
+        if (round->copies.count == COPIES_MAX && !queue_copies(round, error)) {
             return false;
         }
     }
 
-    bool launched = lane_upload(lane, claim, error) &&
+    bool launched = queue_copies(round, error) && lane_upload(lane, claim, error) &&
                     launch(round, round->gather, KERNEL_GATHER, error) &&
                     launch(round, round->jpeg, KERNEL_JPEG_BLOCKS, error) &&
                     launch(round, round->jpeg, KERNEL_JPEG_COLOUR, error);
@@ -287,7 +304,7 @@ static bool render_field(const struct group *group, size_t field, struct lane *l
     while (first < end) {
         struct lane_needs needs = {0};
         struct claim claim;
-        uint64_t rows = count_round(&round, first, end, limits, &needs, error);
+        uint64_t rows = count_round(&round, first, end, limits, &needs);
         if (lane_claim(lane, needs, &claim, error)) {
             if (!run_round(&round, lane, &claim, first, rows, error)) {
                 return false;

@@ -40,7 +40,7 @@ extern "C" __global__ void __launch_bounds__(JPEG_TILE_RUNS) jpeg_blocks(const l
     __shared__ int16_t coefficients[64][JPEG_TILE_RUNS];
 
     copy_together(&job, job_of_tile(launch, blockIdx.x));
-    copy_together(&decoder.tables, job.source);
+    copy_together(&decoder.tables, job.tables);
     jpeg_lookup_fill(&decoder.lookup, &decoder.tables, threadIdx.x, JPEG_TILE_RUNS);
     if (threadIdx.x < 64) {
         decoder.zigzag[threadIdx.x] = zigzag_order[threadIdx.x];

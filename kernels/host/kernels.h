@@ -4,12 +4,20 @@
 #include "base/error.h"
 #include "kernels/launch.h"
 
-/* Also compiles a function for AVX2, chosen at run time. Without FMA, so results are the same. */
+/*
+ * Each also compiles a function for newer processors, chosen at run time: for AVX2, without FMA so
+ * that results are the same, or for BMI2's shifts.
+ */
 #ifdef __x86_64__
 #define VECTORIZED __attribute__((target_clones("avx2", "default")))
+#define SHIFTS_BITS __attribute__((target_clones("bmi2", "default")))
 #else
 #define VECTORIZED
+#define SHIFTS_BITS
 #endif
+
+/* Keeps a short loop from being unrolled before it can be vectorised. */
+#define ACROSS_LANES _Pragma("GCC unroll 1")
 
 MUST_CHECK bool host_launch(const struct launch *launch, struct error *error);
 

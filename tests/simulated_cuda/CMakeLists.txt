@@ -1,4 +1,5 @@
-set(borrowed base/dtype.c base/error.c base/memory.c kernels/cuda/grid.c kernels/host/jpeg.c
+set(borrowed base/dtype.c base/error.c base/memory.c kernels/cuda/grid.c
+    kernels/host/jpeg_blocks.c kernels/host/jpeg_colour.c
     kernels/host/launch.c kernels/host/remap.c kernels/host/resample.c)
 list(TRANSFORM borrowed PREPEND ${PROJECT_SOURCE_DIR}/)
 

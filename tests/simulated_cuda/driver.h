@@ -21,6 +21,10 @@
 CUDA_FUNCTIONS(X)
 #undef X
 int cuCtxRecordEvent(cuda_context context, cuda_event event);
+int cuMemcpyBatchAsync_v2(void *const *targets, const void *const *sources, const size_t *sizes,
+                          size_t count, const struct cuda_copy_attributes *attributes,
+                          const size_t *attribute_starts, size_t attribute_count,
+                          cuda_stream stream);
 #pragma GCC visibility pop
 
 #define GPU_BYTES (16 * GIB)

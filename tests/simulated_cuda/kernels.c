@@ -105,7 +105,10 @@ static int check_jpeg(cuda_context context, const struct launch *launch)
     REQUIRE_READS(jobs, launch->job_count * sizeof *jobs, _Alignof(struct jpeg_job));
     for (const struct jpeg_job *job = jobs; job < jobs + launch->job_count; job++) {
         uint64_t pixels = (uint64_t)job->area.width * (uint64_t)job->area.height;
-        REQUIRE_READS(job->source, jpeg_words_offset(&job->picture) + 4 * job->word_count, 4);
+        uint64_t entries = (uint64_t)jpeg_runs_across(&job->picture) * (uint64_t)job->runs.height;
+        REQUIRE_READS(job->tables, sizeof *job->tables, 4);
+        REQUIRE_READS(job->entries, entries * sizeof *job->entries, 4);
+        REQUIRE_READS(job->words, job->word_count * sizeof *job->words, 4);
         REQUIRE_WRITES(job->planes, (uint64_t)jpeg_plane_offset(job, job->picture.components), 8);
         REQUIRE_WRITES(job->pixels, pixels * sizeof *job->pixels, 16);
 

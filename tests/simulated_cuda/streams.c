@@ -175,6 +175,24 @@ int cuMemcpyAsync(void *target, const void *source, size_t bytes, cuda_stream st
     return bytes ? queue_copy(target, source, bytes, stream) : CUDA_OK;
 }
 
+int cuMemcpyBatchAsync_v2(void *const *targets, const void *const *sources, const size_t *sizes,
+                          size_t count, const struct cuda_copy_attributes *attributes,
+                          const size_t *attribute_starts, size_t attribute_count,
+                          cuda_stream stream)
+{
+    BEGIN_CALL(WITH_CONTEXT);
+    REQUIRE(count && attribute_count == 1 && attribute_starts[0] == 0, CUDA_INVALID_VALUE);
+    REQUIRE(attributes->order == CUDA_COPY_IN_STREAM_ORDER, CUDA_INVALID_VALUE);
+    REQUIRE((uintptr_t)stream >= (uintptr_t)CUDA_THREAD_STREAM, CUDA_INVALID_VALUE);
+    int result = CUDA_OK;
+    /* Backwards, since a batch promises no order. */
+    while (result == CUDA_OK && count--) {
+        REQUIRE(sizes[count], CUDA_INVALID_VALUE);
+        result = queue_copy(targets[count], sources[count], sizes[count], stream);
+    }
+    return result;
+}
+
 static bool is_plain(const struct cuda_copy_side *side, size_t width)
 {
     return side->memory_type == CUDA_MEMORY_UNIFIED && !side->x && !side->y &&

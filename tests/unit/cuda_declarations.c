@@ -100,3 +100,13 @@ CUDA_FUNCTIONS(X)
 #if CUDA_VERSION >= 12050
 X(context_record_event, cuCtxRecordEvent, cuda_context context, cuda_event event)
 #endif
+
+#if CUDA_VERSION >= 13000
+X(copy_batch, cuMemcpyBatchAsync_v2, targets, sources, sizes, count, attributes, starts,
+  attribute_count, stream)
+SAME_NUMBER(CUDA_COPY_IN_STREAM_ORDER, CU_MEMCPY_SRC_ACCESS_ORDER_STREAM);
+SAME_NUMBER(CUDA_COPY_BESIDE_KERNELS, CU_MEMCPY_FLAG_PREFER_OVERLAP_WITH_COMPUTE);
+SAME_SIZE(struct cuda_copy_attributes, CUmemcpyAttributes);
+SAME_MEMBER(cuda_copy_attributes, order, CUmemcpyAttributes, srcAccessOrder);
+SAME_MEMBER(cuda_copy_attributes, flags, CUmemcpyAttributes, flags);
+#endif

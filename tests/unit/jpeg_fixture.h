@@ -7,6 +7,8 @@
 #include "daemon/codecs/codec.h"
 #include "daemon/codecs/jpeg_indexer.h"
 #include "kernels/host/kernels.h"
+#include "kernels/jpeg_blocks.h"
+#include "kernels/jpeg_colour.h"
 
 #include "tests/unit/testing.h"
 
@@ -31,6 +33,8 @@ enum coding {
     CODING_PROGRESSIVE,
     CODING_ARITHMETIC,
     CODING_RESTARTED,
+    CODING_RESTARTED_BY_RUNS,
+    CODING_RESTARTED_BY_ROWS,
     CODING_COUNT,
 };
 
@@ -111,7 +115,10 @@ static inline void encode(struct picture picture, enum coding coding, int qualit
     encoder.comp_info[0].v_samp_factor = picture.luma_down;
     encoder.optimize_coding = coding == CODING_OPTIMIZED;
     encoder.arith_code = coding == CODING_ARITHMETIC;
-    encoder.restart_interval = coding == CODING_RESTARTED ? 3 : 0;
+    if (coding == CODING_RESTARTED || coding == CODING_RESTARTED_BY_RUNS) {
+        encoder.restart_interval = coding == CODING_RESTARTED ? 3 : JPEG_RUN_MCUS;
+    }
+    encoder.restart_in_rows = coding == CODING_RESTARTED_BY_ROWS ? draw(1, 3) : 0;
     if (coding == CODING_PROGRESSIVE) {
         jpeg_simple_progression(&encoder);
     }
@@ -135,24 +142,56 @@ static inline void trim_payload(void)
 static inline bool run_codec(void)
 {
     bool is_cached = codec_image(&(struct encoding){0}, &payload, &error);
-    trim_payload();
+    if (is_cached && payload.picture.form == PICTURE_INDEXED_JPEG) {
+        trim_payload();
+    }
     return is_cached;
 }
 
-/* Decodes part of the payload's indexed form. The caller frees the job's pixels. */
-static inline struct jpeg_job decode_box(struct box box)
+/* The GPU's kernels, thread after thread. */
+static inline void decode_as_gpu(const struct jpeg_job *job)
 {
-    struct jpeg_job job = {
-        .source = payload.buffer.data,
-        .picture = payload.picture,
-        .word_count = (uint32_t)((payload.buffer.size - jpeg_words_offset(&payload.picture)) / 4),
-    };
+    struct jpeg_decoder decoder = {.tables = *job->tables, .zigzag = JPEG_ZIGZAG};
+    jpeg_lookup_fill(&decoder.lookup, &decoder.tables, 0, 1);
+    int16_t coefficients[64] = {0};
+    for (int32_t run = 0; run < job->runs.width * job->runs.height; run++) {
+        jpeg_decode_run(job, &decoder, run, coefficients, 1);
+    }
+    for (int32_t index = 0; index < job->area.width * job->area.height; index += 4) {
+        jpeg_four_pixels(job, index % job->area.width, index / job->area.width,
+                         job->pixels + index);
+    }
+}
+
+static inline void decode_as_host(const struct jpeg_job *job)
+{
+    host_jpeg_blocks(job);
+    host_jpeg_colour(job);
+}
+
+/* As from pinned memory, with nothing but the words under the crop. */
+static inline void decode_trimmed(const struct jpeg_job *whole)
+{
+    struct jpeg_job job = *whole;
+    jpeg_job_trim(&job);
+    struct buffer words = copy_of((const uint8_t *)job.words, job.word_count * sizeof *job.words);
+    job.words = (const uint32_t *)words.data;
+    decode_as_gpu(&job);
+    buffer_destroy(&words);
+}
+
+typedef void job_decoder(const struct jpeg_job *job);
+
+/* Decodes part of the payload's indexed form. The caller frees the job's pixels. */
+static inline struct jpeg_job decode_box(job_decoder *decode, struct box box)
+{
+    struct jpeg_job job = {.picture = payload.picture};
     jpeg_job_cover(&job, box);
+    jpeg_job_locate(&job, payload.buffer.data, payload.buffer.size);
     job.planes = allocate((size_t)jpeg_plane_offset(&job, job.picture.components), 1, &error);
     job.pixels = allocate((size_t)job.area.width * (size_t)job.area.height, 4, &error);
     assert_succeeds(job.planes && job.pixels);
-    host_jpeg_blocks(&job);
-    host_jpeg_colour(&job);
+    decode(&job);
     free(job.planes);
     job.planes = NULL;
     return job;

@@ -1,6 +1,4 @@
 /* The codec and the kernels together give libjpeg's pixels, bit for bit. */
-#include "kernels/jpeg_colour.h"
-
 #include "tests/unit/jpeg_fixture.h"
 
 enum {
@@ -24,10 +22,10 @@ static void decode_reference(void)
     jpeg_destroy_decompress(&decoder);
 }
 
-static void assert_box_matches(struct box box)
+static void assert_decoder_matches(job_decoder *decode, struct box box)
 {
     const struct picture *picture = &payload.picture;
-    const struct jpeg_job job = decode_box(box);
+    const struct jpeg_job job = decode_box(decode, box);
     for (int32_t y = box.y; y < box.y + box.height; y++) {
         for (int32_t x = box.x; x < box.x + box.width; x++) {
             const uint32_t *pixel = &job.pixels[(y - job.area.y) * job.area.width + x - job.area.x];
@@ -39,6 +37,13 @@ static void assert_box_matches(struct box box)
         }
     }
     free(job.pixels);
+}
+
+static void assert_box_matches(struct box box)
+{
+    assert_decoder_matches(decode_as_host, box);
+    assert_decoder_matches(decode_as_gpu, box);
+    assert_decoder_matches(decode_trimmed, box);
 }
 
 static void assert_crops_match(int count)
@@ -122,6 +127,38 @@ static void a_single_pixel_decodes_at_the_corners_of_runs(void **state)
     }
 }
 
+static void restarts_between_runs_need_no_recoding(void **state)
+{
+    for (int round = 0; round < 40; round++) {
+        struct picture picture = random_picture(JPEG_WIDTH_MIN, SIDE_MAX);
+        encode_and_index(picture, CODING_RESTARTED_BY_ROWS);
+        assert_crops_match(2);
+        picture.width = 64 * (uint32_t)draw(1, 3);
+        encode_and_index(picture, CODING_RESTARTED_BY_RUNS);
+        assert_crops_match(2);
+    }
+}
+
+/* The standard allows any number of 0xff before a marker. */
+static void fill_before_a_restart_is_no_damage(void **state)
+{
+    encode((struct picture){96, 96, .components = 3, .luma_across = 1, .luma_down = 1},
+           CODING_RESTARTED_BY_ROWS, 50);
+    decode_reference();
+    const struct buffer *file = &payload.buffer;
+    const uint8_t *marker = memmem(file->data, file->size, "\xff\xd1", 2);
+    struct buffer filled;
+    assert_succeeds(marker && buffer_create(&filled, &ledger, file->size + 1, &error));
+    size_t before = (size_t)(marker - file->data);
+    memcpy(filled.data, file->data, before + 1);
+    memcpy(filled.data + before + 1, marker, file->size - before);
+    buffer_replace(&payload.buffer, &filled);
+
+    assert_succeeds(run_codec());
+    assert_int_equal(payload.picture.form, PICTURE_INDEXED_JPEG);
+    assert_crops_match(2);
+}
+
 static void every_coding_is_indexed_without_loss(void **state)
 {
     for (int round = 0; round < 10 * CODING_COUNT; round++) {
@@ -149,6 +186,8 @@ int main(void)
         TEST(any_crop_equals_that_part_of_a_full_decode),
         TEST(every_way_of_ending_within_an_mcu_decodes),
         TEST(a_single_pixel_decodes_at_the_corners_of_runs),
+        TEST(restarts_between_runs_need_no_recoding),
+        TEST(fill_before_a_restart_is_no_damage),
         TEST(every_coding_is_indexed_without_loss),
         TEST(a_thumbnail_is_cached_as_pixels),
         TEST(a_sampling_that_the_kernels_do_not_take_is_cached_as_pixels),

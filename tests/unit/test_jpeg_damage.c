@@ -16,11 +16,11 @@ static void damage(int32_t header_bytes, int32_t count)
 }
 
 /* Beside what the sanitizer sees: a crop must not depend on the runs that it left out. */
-static void assert_crop_agrees_with_whole(void)
+static void assert_decoders_agree(job_decoder *one, job_decoder *other)
 {
     const struct box box = random_box(&payload.picture);
-    const struct jpeg_job whole = decode_box(whole_box(&payload.picture));
-    const struct jpeg_job part = decode_box(box);
+    const struct jpeg_job whole = decode_box(one, whole_box(&payload.picture));
+    const struct jpeg_job part = decode_box(other, box);
     for (int32_t row = 0; row < box.height; row++) {
         assert_memory_equal(&part.pixels[row * part.area.width + box.x - part.area.x],
                             &whole.pixels[(box.y + row) * whole.area.width + box.x],
@@ -28,6 +28,12 @@ static void assert_crop_agrees_with_whole(void)
     }
     free(whole.pixels);
     free(part.pixels);
+}
+
+static void assert_crop_agrees_with_whole(void)
+{
+    assert_decoders_agree(decode_as_host, decode_as_host);
+    assert_decoders_agree(decode_as_gpu, decode_as_gpu);
 }
 
 static void a_mutated_file_gives_a_picture_or_an_error(void **state)
@@ -42,7 +48,7 @@ static void a_mutated_file_gives_a_picture_or_an_error(void **state)
             assert_true(error.code == ERROR_DATA || error.code == ERROR_MEMORY);
             refused++;
         } else if (picture->form == PICTURE_INDEXED_JPEG) {
-            assert_crop_agrees_with_whole();
+            assert_decoders_agree(decode_as_host, decode_trimmed);
             indexed++;
         } else {
             assert_int_equal(payload.buffer.size, UINT64_C(3) * picture->width * picture->height);
@@ -66,7 +72,7 @@ static void the_kernels_take_random_bytes(void **state)
 {
     for (int round = 0; round < 300; round++) {
         payload.picture = random_picture(1, 80);
-        uint64_t size = jpeg_words_offset(&payload.picture) + 4 * (uint64_t)draw(0, 500);
+        uint64_t size = jpeg_words_offset(&payload.picture) + 4 * (uint64_t)draw(1, 500);
         buffer_destroy(&payload.buffer);
         assert_succeeds(buffer_create(&payload.buffer, &ledger, size, &error));
         /* Sparse bytes make entries that point into the data, and dense ones past it. */
