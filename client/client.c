@@ -4,8 +4,8 @@
 #include "base/memory.h"
 #include "client/spawn.h"
 
+#include <libgen.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* For a daemon that another client is starting, or that is still on its way out. */
 #define START_NANOSECONDS UINT64_C(30000000000)
@@ -109,12 +109,13 @@ static char *resolve_even_if_gone(const char *name)
         return path;
     }
     struct error ignored;
-    const char *last = strrchr(name, '/') ? strrchr(name, '/') + 1 : name;
-    char *parent = format_text(&ignored, "%.*s.", (int)(last - name), name);
-    char *folder = parent ? realpath(parent, NULL) : NULL;
-    path = folder ? format_text(&ignored, "%s/%s", folder[1] ? folder : "", last) : NULL;
+    char *head = duplicate(name, &ignored);
+    char *tail = duplicate(name, &ignored);
+    char *folder = head && tail ? realpath(dirname(head), NULL) : NULL;
+    path = folder ? format_text(&ignored, "%s/%s", folder[1] ? folder : "", basename(tail)) : NULL;
     free(folder);
-    free(parent);
+    free(tail);
+    free(head);
     return path;
 }
 

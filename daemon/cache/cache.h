@@ -19,6 +19,7 @@ struct cache {
 
     uint64_t clock;  /* counts events, to tell which came first */
     size_t releases; /* errands that are giving the memory of a dataset or of a loader back */
+    uint64_t unpacking_bytes; /* of the arrays that are being unpacked into caches */
     struct watcher *watchers;
 };
 

@@ -125,6 +125,13 @@ uint64_t column_chunk_bytes(const struct column *column, uint64_t chunk)
     return bytes ? bytes : catalog_locate(column->dataset->catalog, column->field, chunk, 1).bytes;
 }
 
+uint64_t column_cost(const struct column *column, const struct device *device, uint64_t chunk)
+{
+    uint64_t before = column->is_dense && !device_is_host(device) ? dense_offset(column, chunk) : 0;
+    return before - MIN(before, column_bytes_on(column, device)) +
+           column_chunk_bytes(column, chunk);
+}
+
 bool column_has_room(const struct column *column, const struct device *device, uint64_t chunk)
 {
     const struct region *region = column->replicas[device->index].region;

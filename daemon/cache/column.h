@@ -102,6 +102,16 @@ static inline const uint8_t *column_find(const struct column *column, const stru
 /* A device that has the chunk, the host by preference, or NULL. */
 struct device *column_holder(const struct column *column, uint64_t chunk);
 
+/* Copies among the originals could never be evicted, so only a view puts them there. */
+static inline bool column_takes_copies(const struct column *column, const struct device *device)
+{
+    const struct replica *replica = &column->replicas[device->index];
+    return !replica->is_original || replica->views;
+}
+
+/* What a device must newly have to hold the chunk. On a GPU, a row comes with all before it. */
+uint64_t column_cost(const struct column *column, const struct device *device, uint64_t chunk);
+
 /* Whether column_store is likely to find room for the chunk on this device. */
 bool column_has_room(const struct column *column, const struct device *device, uint64_t chunk);
 

@@ -5,9 +5,9 @@
 
 #include <utlist.h>
 
-#define FOR_EACH_COLUMN(dataset, column)                \
-    for (struct column * (column) = (dataset)->columns; \
-         (column) < (dataset)->columns + (dataset)->catalog->field_count; (column)++)
+#define FOR_EACH_COLUMN(dataset, each)                \
+    for (struct column * (each) = (dataset)->columns; \
+         (each) < (dataset)->columns + (dataset)->catalog->field_count; (each)++)
 
 /* ---- One column's retreat ---- */
 
@@ -80,13 +80,32 @@ void visit_end(struct column *column, uint64_t ticket)
     }
 }
 
-/* An array that was unpacked into the cache can leave it only for the folder, in use as it is. */
+/* What it would need of the cache folder, if it is an array in use that was unpacked elsewhere. */
+static uint64_t folder_need(const struct column *column)
+{
+    if (!column->dataset->users || column->field->layout != LAYOUT_WHOLE || column->spool) {
+        return 0;
+    }
+    bool has_detour = encoding_has(&column->field->encoding, codec_transpose);
+    return column_cached_bytes(column) * (has_detour ? 2 : 1);
+}
+
+/* Such arrays give way only while the folder could take them all. */
 static bool has_nowhere_to_go(const struct column *column)
 {
-    /* Transposing may take as much again. */
-    const struct ledger *folder = &column->dataset->cache->folder.ledger;
-    return column->dataset->users && column->field->layout == LAYOUT_WHOLE && !column->spool &&
-           column_cached_bytes(column) > ledger_room(folder, FOR_TRANSIT) / 2;
+    if (!folder_need(column)) {
+        return false;
+    }
+    const struct cache *cache = column->dataset->cache;
+    uint64_t needed = 0;
+    const struct dataset *dataset = NULL;
+    DL_FOREACH(cache->datasets, dataset) {
+        FOR_EACH_COLUMN(dataset, other)
+        {
+            needed += other->chunks ? folder_need(other) : 0;
+        }
+    }
+    return needed > ledger_room(&cache->folder.ledger, FOR_TRANSIT);
 }
 
 /* What a retreat that began now could free on a device. */

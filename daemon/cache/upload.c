@@ -81,6 +81,23 @@ static bool hash_piece(struct upload *upload, uint64_t bytes, struct error *erro
            operations->copy(device, &upload->digest, sum, sizeof *sum, error);
 }
 
+/* There was room when it began, so a cache or another process took it, or segments rounded it. */
+static bool run_out_of_room(const struct upload *upload, uint64_t chunk, struct error *error)
+{
+    const struct column *column = &upload->dataset->columns[upload->field];
+    uint64_t left = (column->field->rows - chunk * column->chunk_rows) * column->row_bytes;
+    struct device *device = upload->device;
+    ledger_note_refusal(&device->ledger, left);
+    ledger_note_refusal(&device->host->ledger, column_chunk_bytes(column, chunk));
+
+    bool is_card_full = uv_hrtime() < device->full_until;
+    return fail(error, ERROR_MEMORY,
+                "the cache ran out of room at field '%s'%s; published data must fit, so start the "
+                "daemon with a larger %s",
+                column->field->name, is_card_full ? ", as other processes fill the GPU" : "",
+                (is_card_full ? device->host : device)->ledger.option);
+}
+
 static bool store_piece(struct upload *upload, struct column *column, uint64_t rows,
                         struct error *error)
 {
@@ -99,12 +116,7 @@ static bool store_piece(struct upload *upload, struct column *column, uint64_t r
             return false;
         }
         if (!placement.device) {
-            /* Segments have rounded the room down. */
-            ledger_note_refusal(&host->ledger, arrival.bytes);
-            return fail(error, ERROR_MEMORY,
-                        "the cache ran out of room at field '%s'; published data must fit, so "
-                        "start the daemon with a larger %s",
-                        column->field->name, upload->device->ledger.option);
+            return run_out_of_room(upload, chunk, error);
         }
         column_record(column, chunk, placement, arrival.bytes, (struct picture){0});
     }

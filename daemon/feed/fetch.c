@@ -32,6 +32,7 @@ struct fetch {
     bool put_some_off;
     bool loaded_some;
     enum prospect prospects[2]; /* in this sweep: on a GPU, and on the host */
+    uint64_t room_at_best;      /* on the request's device, if idle datasets went */
     struct wave *filling;
     size_t waves_under_way;
     struct wave *kept; /* their loads hold samples or errors */
@@ -165,11 +166,16 @@ static bool extend_last_load(struct fetch *fetch, const struct load *load)
     return true;
 }
 
-/* Few enough that even a small fetch is shared out: pictures among workers, rows among readers. */
+/*
+ * Few enough that even a small fetch is shared out: rows among readers, and pictures among workers.
+ * Those waves shrink toward the end, so that the workers finish together.
+ */
 static size_t wave_loads(const struct fetch *fetch, const struct column *column)
 {
-    size_t waves = column->is_dense ? (size_t)2 * READER_THREADS : 2 * intake_width(fetch->intake);
-    return clamp(fetch->request.row_count / waves, 1, WAVE_LOADS_MAX);
+    size_t rows = fetch->request.row_count;
+    size_t share = column->is_dense ? rows / ((size_t)2 * READER_THREADS)
+                                    : (rows - fetch->cursor % rows) / intake_width(fetch->intake);
+    return clamp(share, 1, WAVE_LOADS_MAX);
 }
 
 static uint64_t wave_bytes(const struct fetch *fetch)
@@ -212,6 +218,10 @@ static bool load_sample(struct fetch *fetch, struct column *column, uint64_t row
         .sample = fetch->cursor,
         .holder = column_holder(column, chunk),
     };
+    struct device *device = fetch->request.device;
+    load.tries_device = column_takes_copies(column, device);
+    load.tries_host = !device_is_host(device) && load.holder != device->host &&
+                      column_takes_copies(column, device->host);
     if (load.holder) {
         load.held = column_find(column, load.holder, chunk) +
                     offset_in_chunk(column, chunk, load.first_row);
@@ -232,15 +242,22 @@ static bool load_sample(struct fetch *fetch, struct column *column, uint64_t row
  * Has an idle dataset make way, if there is one. That begins while the waves under way still fit,
  * since a chunk that finds its room gone must be read again.
  */
-static bool awaits_room(struct fetch *fetch, const struct column *column, struct device *device,
-                        bool fits)
+static bool awaits_room(struct fetch *fetch, const struct column *column, uint64_t chunk,
+                        struct device *device, bool fits)
 {
     enum prospect *prospect = &fetch->prospects[device_is_host(device)];
-    uint64_t under_way = intake_width(fetch->intake) * wave_bytes(fetch);
-    if (!*prospect &&
-        !(fits && column_has_leeway(column, device, fetch->request.device, under_way))) {
-        *prospect = evict_idle(fetch->intake->cache, device) ? PROSPECT_OF_ROOM : PROSPECT_NONE;
+    if (*prospect) {
+        return *prospect == PROSPECT_OF_ROOM;
     }
+    uint64_t under_way = MIN(intake_width(fetch->intake) * wave_bytes(fetch),
+                             fetch->request.row_count * column_chunk_bytes(column, chunk));
+    bool is_needless = fits && column_has_leeway(column, device, fetch->request.device, under_way);
+    bool is_useless =
+        !device_is_host(device) && column_cost(column, device, chunk) > fetch->room_at_best;
+    if (is_needless || is_useless) {
+        return false;
+    }
+    *prospect = evict_idle(fetch->intake->cache, device) ? PROSPECT_OF_ROOM : PROSPECT_NONE;
     return *prospect == PROSPECT_OF_ROOM;
 }
 
@@ -273,20 +290,21 @@ static bool seek_sample(struct fetch *fetch, struct column *column, uint64_t row
         return seek_by_unpacking(fetch, column, sample);
     }
 
-    bool may_keep = !fetch->request.glance;
-    bool fits_device = may_keep && column_has_room(column, device, chunk);
-    if (may_keep && awaits_room(fetch, column, device, fits_device)) {
+    bool for_device = !fetch->request.glance && column_takes_copies(column, device);
+    bool fits_device = for_device && column_has_room(column, device, chunk);
+    if (for_device && awaits_room(fetch, column, chunk, device, fits_device)) {
         return false;
     }
     if (!fits_device && find(fetch, column, row, host, sample)) {
         return true;
     }
-    bool keeps = fits_device || (may_keep && column_has_room(column, host, chunk));
+    bool for_host = !fits_device && !fetch->request.glance && column_takes_copies(column, host);
+    bool fits_host = for_host && column_has_room(column, host, chunk);
     if (column->chunks[chunk].loading ||
-        (may_keep && !fits_device && awaits_room(fetch, column, host, keeps))) {
+        (for_host && awaits_room(fetch, column, chunk, host, fits_host))) {
         return false;
     }
-    if (!load_sample(fetch, column, row, keeps)) {
+    if (!load_sample(fetch, column, row, fits_device || fits_host)) {
         *sample = (struct sample){SAMPLE_FAILED, .error = &fetch->error};
     }
     return true;
@@ -324,6 +342,7 @@ static void rewind_sweep(struct fetch *fetch)
     fetch->put_some_off = false;
     fetch->loaded_some = false;
     memset(fetch->prospects, 0, sizeof fetch->prospects);
+    fetch->room_at_best = room_after_idle(fetch->intake->cache, fetch->request.device, NULL);
 }
 
 static void wake(struct watcher *watcher)

@@ -156,10 +156,10 @@ static bool store(struct load *load, struct device *device, struct error *error)
         .bytes = load->payload.buffer.size,
         .device = host,
     };
-    if (!column_store(column, &arrival, device, &load->placement, error)) {
+    if (load->tries_device && !column_store(column, &arrival, device, &load->placement, error)) {
         return false;
     }
-    bool may_overflow = !load->placement.device && device != host && load->holder != host;
+    bool may_overflow = !load->placement.device && load->tries_host;
     return !may_overflow || column_store(column, &arrival, host, &load->placement, error);
 }
 

@@ -16,8 +16,10 @@ struct load {
     struct column *column;
     uint64_t first_row;
     uint64_t rows;
-    bool keeps;    /* it is a whole chunk, marked as loading, that is to go into a cache */
-    size_t sample; /* for whoever asked */
+    bool keeps;        /* it is a whole chunk, marked as loading, that is to go into a cache */
+    bool tries_device; /* the wave's */
+    bool tries_host;   /* after that */
+    size_t sample;     /* for whoever asked */
 
     /* If a cache has the rows already, they are copied from there. */
     struct device *holder;

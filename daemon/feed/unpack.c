@@ -100,6 +100,7 @@ static void unpacked(struct task *task)
     struct dataset *dataset = column->dataset;
     struct cache *cache = dataset->cache;
     dataset->bytes_read += job->bands.bytes_read;
+    cache->unpacking_bytes -= job->is_spooled ? 0 : column_cached_bytes(column);
     column->unpacking.job = NULL;
     column->unpacking.overflows |= job->overflows;
 
@@ -153,10 +154,14 @@ static bool choose_place(struct column *column, struct device *device, bool *is_
         return false;
     }
     *is_spooled = bytes > room || column->unpacking.overflows || column->retreat.is_under_way;
+    if (!*is_spooled) {
+        /* Others may be counting on the same room. */
+        return bytes + cache->unpacking_bytes <= room;
+    }
 
     uint64_t spooled = bytes + bands_detour_bytes(column);
     bool lacks_room = spooled > ledger_room(&cache->folder.ledger, FOR_TRANSIT);
-    return !(*is_spooled && lacks_room && evict_idle_spool(cache, spooled));
+    return !(lacks_room && evict_idle_spool(cache, spooled));
 }
 
 static void begin(struct intake *intake, struct column *column, struct device *device,
@@ -178,6 +183,7 @@ static void begin(struct intake *intake, struct column *column, struct device *d
     job->bands.take = take_band;
     job->bands.context = job;
 
+    intake->cache->unpacking_bytes += is_spooled ? 0 : column_cached_bytes(column);
     column->unpacking.job = job;
     dataset_retain(column->dataset);
     visit_begin(column);

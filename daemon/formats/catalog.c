@@ -215,6 +215,9 @@ uint64_t catalog_signature(const struct catalog *catalog)
         mix_text(&hash, *catalog->root ? name : basename(name));
         mix_number(&hash, catalog->files[file].size);
     }
+    if (catalog->fingerprint) {
+        mix_number(&hash, catalog->fingerprint);
+    }
     return hash;
 }
 

@@ -80,6 +80,8 @@ struct catalog {
      */
     uint64_t changes;
 
+    uint64_t fingerprint; /* of a source that is one file; see source_fingerprint */
+
     uint64_t ignored; /* entries of a folder that are not samples */
     char *warning;    /* for the user who opens it, or NULL */
 };

@@ -125,6 +125,7 @@ static bool scan_source(struct catalog *catalog, struct source *source, const ch
                     format->description);
     }
     catalog->format = format->name;
+    catalog->fingerprint = source_fingerprint(source);
     return catalog_add_file(catalog, "", &source->status, error) &&
            format->scan(catalog, source, error);
 }

@@ -1,9 +1,12 @@
 #include "daemon/formats/source.h"
 
+#include "base/size.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
+#include <xxhash.h>
 #include <zlib.h>
 
 bool source_check_regular(const struct stat *status, struct error *error)
@@ -91,4 +94,19 @@ void source_close(struct source *source)
 bool source_begins(const struct source *source, const char *magic)
 {
     return !strncmp((const char *)source->head, magic, strlen(magic));
+}
+
+uint64_t source_fingerprint(const struct source *source)
+{
+    uint8_t page[4096];
+    uint64_t size = (uint64_t)source->status.st_size;
+    uint64_t hash = 0;
+    for (uint64_t quarter = 1; quarter < 4; quarter++) {
+        /* The page that ends each later quarter. Whoever reads the data will meet any error. */
+        uint64_t end = size - size / 4 * (3 - quarter);
+        uint64_t wanted = MIN(size / 4, sizeof page);
+        ssize_t count = pread(source->descriptor, page, wanted, (off_t)(end - wanted));
+        hash = XXH3_64bits_withSeed(page, (size_t)MAX(count, 0), hash);
+    }
+    return hash;
 }

@@ -22,5 +22,11 @@ void source_close(struct source *source);
 /* Whether the head starts with `magic`, which holds no zero byte. */
 bool source_begins(const struct source *source, const char *magic);
 
+/*
+ * A hash of a few pages, which tells most files of one size and shape apart. It leaves out the
+ * beginning, where gzip has a name and a time. Loader states hold it, so it must never change.
+ */
+uint64_t source_fingerprint(const struct source *source);
+
 /* Refuses all but a regular file: reading a pipe, or even opening it, can wait for ever. */
 MUST_CHECK bool source_check_regular(const struct stat *status, struct error *error);

@@ -49,7 +49,9 @@ static bool explain_gap(const struct view *view, struct error *error)
     if (!make_room(view, error)) {
         return false;
     }
-    if (uv_hrtime() > view->device->full_until) {
+    const struct region *region = region_of(view);
+    if (uv_hrtime() > view->device->full_until ||
+        evict_bytes(&view->peer->server->cache, view->device, region->capacity - region->backed)) {
         return fail(error, ERROR_BUSY, "the cache is making room");
     }
     return fail(error, ERROR_NO_VIEW,

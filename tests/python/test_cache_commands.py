@@ -272,7 +272,7 @@ def test_drop_takes_any_spelling_of_a_path(tmp_path, path, daemon):
 def test_a_file_that_has_been_removed_can_be_dropped(tmp_path, path, spelling):
     load(path, "cpu")
     path.unlink()
-    name = path if spelling == "absolute" else path.name
+    name = path if spelling == "absolute" else f"{path.name}/"
     assert output_of("drop", name, cwd=tmp_path).startswith(f"dropped {path}")
 
 

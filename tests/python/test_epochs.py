@@ -276,6 +276,19 @@ def test_set_epoch_keeps_a_restored_place_within_that_epoch(dataset, orders):
         assert order(loader) == expected
 
 
+@pytest.mark.parametrize("rows", [10, 100_000])
+def test_a_state_tells_files_of_one_shape_apart(tmp_path, rows):
+    for name, seed in [("fold", 0), ("copy", 0), ("other", 1)]:
+        np.save(tmp_path / name, np.random.default_rng(seed).random(rows))
+    fold, copy, other = (
+        gpufeed.open(tmp_path / f"{name}.npy", device="cpu").loader(2)
+        for name in ["fold", "copy", "other"]
+    )
+    copy.load_state_dict(fold.state_dict())
+    with pytest.raises(gpufeed.ArgumentError, match="saved with data"):
+        other.load_state_dict(fold.state_dict())
+
+
 def test_a_state_for_other_data_or_another_order_is_refused(dataset, numbers):
     state = dataset.loader(4).state_dict()
     for loader, cause in [

@@ -105,6 +105,22 @@ def test_reading_one_sample_evicts_nothing(start_daemon, thirds, large):
     assert mebibytes_of(daemon, thirds, "cpu") == [18, 18, 0]
 
 
+def test_a_small_subset_that_fits_evicts_nothing(tmp_path, start_daemon, large):
+    daemon = start_daemon(*budgets("cpu", 64))
+    idle = save(tmp_path / "idle.npy", rows(42))
+    load(idle, "cpu")
+    assert gpufeed.open(large[0], device="cpu").subset(range(8)).load()["host_bytes"] > 0
+    assert cached(daemon, idle, "host_bytes") == 42 * MIB
+
+
+@pytest.mark.gpu
+def test_rows_that_a_gpu_could_never_reach_evict_nothing_from_it(start_daemon, thirds, large):
+    daemon = start_daemon(*budgets("cuda", 64))
+    load(thirds[0], "cuda")
+    assert gpufeed.open(large[0], device="cuda").subset(range(2040, 2048)).load()["host_bytes"] > 0
+    assert cached(daemon, thirds[0], "device_bytes") == 18 * MIB
+
+
 def test_evicted_images_come_back_the_same(tmp_path, start_daemon, large, device):
     daemon = start_daemon(*budgets(device, 32))
     paths = [
@@ -216,6 +232,15 @@ def test_slots_come_before_a_gpus_copy_of_what_is_published_in_the_host(start_da
     dataset = gpufeed.publish("digits", {"data": rows(24)}, device="cpu")
     dataset.load("cuda")
     assert_epoch(dataset.loader(300, device="cuda"), rows(24))
+
+
+@pytest.mark.gpu
+def test_published_data_that_spills_does_not_grow_in_the_host(start_daemon):
+    daemon = start_daemon(*budgets("cuda", 32, host=64))
+    dataset = gpufeed.publish("spilled", {"data": rows(30)}, device="cuda")
+    assert_epoch(dataset.loader(8, device="cpu"), rows(30))
+    assert daemon.dataset("spilled")["host_bytes"] == 6 * MIB
+    assert_same(viewed_values(view(gpufeed.open("spilled", device="cpu"))), rows(30))
 
 
 def test_data_is_published_in_a_small_budget_that_has_room_for_it(start_daemon):
@@ -334,6 +359,23 @@ def test_slots_take_a_caches_place_on_a_card_that_has_filled_up(start_daemon, le
     leave_free(18)
     assert_epoch(dataset.loader(16, prefetch=1), rows(18, 0))
     assert daemon.dataset(thirds[0])["device_bytes"] < 18 * MIB
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", ["published", "view"])
+def test_a_cache_on_a_nearly_full_card_gives_way(tmp_path, start_daemon, leave_free, kind):
+    leave_free(LEFT_TO_OTHERS_MIB + 60)
+    start_daemon(*budgets("cuda", 256, host=16))
+    cache = gpufeed.open(save(tmp_path / "cache.npy", rows(42, 1)), device="cuda")
+    with cache.loader(1, prefetch=1) as loader:
+        cache.load()
+        if kind == "published":
+            late = gpufeed.publish("late", {"data": rows(36)}, device="cuda")
+        else:
+            late = gpufeed.open(save(tmp_path / "late.npy", rows(36)), device="cuda")
+            assert_same(viewed_values(view(late)), rows(36))
+        assert_epoch(late.loader(16), rows(36))
+        assert_batch(loader.peek(), rows(42, 1))
 
 
 @pytest.mark.gpu

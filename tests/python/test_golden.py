@@ -153,7 +153,14 @@ def test_a_saved_state(numbers, subset, options, sampling, rest):
 def test_how_a_state_names_an_array_file(tmp_path):
     np.save(tmp_path / "rows.npy", np.arange(12, dtype="<i8"))
     state = gpufeed.open(tmp_path / "rows.npy", device="cpu").loader(2).state_dict()
-    assert state["data"] == "d6814b508fe870fe"
+    assert state["data"] == "eacad3e086e53d7f"
+
+
+def test_how_a_state_names_published_data_of_many_pieces(publish, device):
+    values = np.arange(10_000_000, dtype="<i8").reshape(-1, 100)
+    assert (
+        publish({"x": values}, device=device).loader(2).state_dict()["data"] == "8124f11f88aed797"
+    )
 
 
 def test_how_a_state_names_a_folder(tmp_path):

@@ -187,6 +187,27 @@ def test_a_late_trainer_does_not_end_one_whose_data_was_unpacked_into_the_cache(
     assert_epoch(first, array)
 
 
+def test_arrays_in_use_do_not_all_count_on_the_same_room_in_the_folder(
+    tmp_path, start_daemon, folder
+):
+    start_daemon("--host-memory", "96MiB", "--cache-dir", folder, "--cache-size", "30MiB")
+    paths = [save(tmp_path / f"{seed}.npy.gz", rows(14, seed)) for seed in range(3)]
+    loaders = [gpufeed.open(path, device="cpu").loader(8, prefetch=1) for path in paths]
+    for loader in loaders:
+        loader.peek()
+    with pytest.raises(gpufeed.BudgetError):
+        gpufeed.publish("late", {"data": rows(62)}, device="cpu")
+    for seed, loader in enumerate(loaders):
+        assert_epoch(loader, rows(14, seed))
+
+
+def test_fields_do_not_both_count_on_the_same_room_in_the_cache(tmp_path, start_daemon, folder):
+    daemon = start_daemon("--host-memory", "32MiB", "--cache-dir", folder, "--cache-size", "20MiB")
+    np.savez_compressed(tmp_path / "two.npz", one=rows(14), other=rows(14, 1))
+    assert_epoch(gpufeed.open(tmp_path / "two.npz", device="cpu").loader(8), rows(14, 1), "other")
+    assert folder_used(daemon) == 14 * MIB
+
+
 # ---- The cache folder ----
 
 
