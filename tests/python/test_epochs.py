@@ -7,6 +7,7 @@ import warnings
 import numpy as np
 import pytest
 
+import gpufeed
 from support import assert_same, epoch
 
 
