@@ -11,6 +11,19 @@ enum {
     JPEG_BAD_CODE = 0xff, /* no valid file of 8 bits has this symbol */
 };
 
+/* The largest value sizes in a file of 8 bits. */
+enum {
+    JPEG_DC_SIZE_MAX = 11,
+    JPEG_AC_SIZE_MAX = 10,
+};
+
+/* Whether an AC symbol is valid and does not end its block. */
+KERNEL_INLINE bool jpeg_is_coefficient(uint32_t symbol)
+{
+    uint32_t size = symbol & 15;
+    return size ? size <= JPEG_AC_SIZE_MAX : symbol == JPEG_SIXTEEN_ZEROS;
+}
+
 /* Short codes by their first bits: the length above the symbol, or 0 for a longer code. */
 struct jpeg_lookup {
     uint16_t entries[JPEG_HUFFMAN_TABLES][JPEG_LOOKUP_SIZE];

@@ -6,6 +6,7 @@
 
 enum kernel {
     KERNEL_GATHER,      /* gather_jobs: copies rows */
+    KERNEL_JPEG_INDEX,  /* index_jobs: writes a JPEG's entries; only a GPU has it */
     KERNEL_JPEG_BLOCKS, /* jpeg_jobs: from the entropy-coded bits to planes of Y, Cb and Cr */
     KERNEL_JPEG_COLOUR, /* jpeg_jobs: from the planes to pixels */
     KERNEL_REMAP,       /* render_jobs: crops, pads, flips and converts */
@@ -25,6 +26,18 @@ struct box {
     int32_t y;
     int32_t width;
     int32_t height;
+};
+
+/* A GPU block indexes one image, cut into at most so many spans. */
+enum {
+    JPEG_SPANS_MAX = 256
+};
+
+struct index_job {
+    uint8_t *indexed; /* a JPEG's cached form, with its entries still to be written */
+    struct picture picture;
+    uint32_t bit_count;
+    bool is_done; /* the result; if not, the CPU must judge the file */
 };
 
 /* A GPU block decodes one tile: this many runs of one image. */

@@ -15,7 +15,8 @@ struct dataset {
     uint64_t version;   /* of the files that it is in */
     uint64_t file_bytes;
     uint64_t bytes_read;
-    uint64_t table_bytes; /* of the catalog and the columns' tables, in the host's ledger */
+    uint64_t indexed_on_gpu; /* files, so far */
+    uint64_t table_bytes;    /* of the catalog and the columns' tables, in the host's ledger */
     struct ledger *ledger;
 
     /* The cache holds a reference for as long as opening the source would find this dataset. */

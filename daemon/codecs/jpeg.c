@@ -8,13 +8,10 @@ static uint64_t pixel_bytes(const struct picture *picture)
     return UINT64_C(3) * picture->width * picture->height;
 }
 
-/* A thumbnail's pixels are smaller than its tables and index. */
 static bool index_plain(const struct buffer *file, const struct jpeg_layout *layout,
                         struct buffer *indexed)
 {
-    return layout->kind == JPEG_PLAIN &&
-           jpeg_indexed_size(file, layout) < pixel_bytes(&layout->picture) &&
-           jpeg_index(file, layout, indexed);
+    return jpeg_is_worth_indexing(file, layout) && jpeg_index(file, layout, indexed);
 }
 
 static bool index_recoded(const struct buffer *file, const struct jpeg_layout *layout,

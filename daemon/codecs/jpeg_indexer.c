@@ -29,6 +29,13 @@ uint64_t jpeg_indexed_size(const struct buffer *file, const struct jpeg_layout *
     return jpeg_words_offset(&layout->picture) + round_up(file->size - layout->scan_offset, 4);
 }
 
+bool jpeg_is_worth_indexing(const struct buffer *file, const struct jpeg_layout *layout)
+{
+    const struct picture *picture = &layout->picture;
+    return layout->kind == JPEG_PLAIN && file->size <= SCAN_BYTES_MAX &&
+           jpeg_indexed_size(file, layout) < UINT64_C(3) * picture->width * picture->height;
+}
+
 /* ---- Bytes ---- */
 
 /* Appends entropy-coded bytes without the zero that follows each 0xff. Returns the next marker. */
@@ -72,6 +79,32 @@ VECTORIZED static void make_words(uint32_t *words, size_t bytes)
     }
 }
 
+/* The scan has no bytes if the file's markers are wrong. */
+static struct scan lay_out(const struct buffer *file, const struct jpeg_layout *layout,
+                           uint8_t *target)
+{
+    const struct picture *picture = &layout->picture;
+    size_t run_count = (size_t)jpeg_runs_across(picture) * (size_t)jpeg_mcus_down(picture);
+    struct scan scan = {
+        .picture = picture,
+        .entries = (struct jpeg_entry *)(target + sizeof layout->tables),
+        .run_count = run_count,
+        .interval_runs = layout->restart_runs ? layout->restart_runs : run_count,
+        .words = (uint32_t *)(target + jpeg_words_offset(picture)),
+    };
+    memcpy(target, &layout->tables, sizeof layout->tables);
+    if (!unstuff_intervals(&scan, file->data + layout->scan_offset, file->data + file->size)) {
+        scan.bytes = 0;
+    }
+    make_words(scan.words, scan.bytes);
+    return scan;
+}
+
+uint32_t jpeg_lay_out(const struct buffer *file, const struct jpeg_layout *layout, uint8_t *target)
+{
+    return lay_out(file, layout, target).bytes;
+}
+
 /* ---- Entries ---- */
 
 static bool index_interval(const struct scan *scan, const struct jpeg_skipper *skipper,
@@ -97,17 +130,10 @@ static bool index_interval(const struct scan *scan, const struct jpeg_skipper *s
     return is_last || end_bit - entry.bit < 8;
 }
 
-static bool index_scan(struct scan *scan, const struct buffer *file,
-                       const struct jpeg_layout *layout)
+static bool index_scan(const struct scan *scan, const struct jpeg_tables *tables)
 {
-    if (!unstuff_intervals(scan, file->data + layout->scan_offset, file->data + file->size) ||
-        !scan->bytes) {
-        return false;
-    }
-    make_words(scan->words, scan->bytes);
-
     struct jpeg_skipper skipper;
-    jpeg_skipper_initialize(&skipper, &layout->tables);
+    jpeg_skipper_initialize(&skipper, tables);
     for (size_t first = 0; first < scan->run_count; first += scan->interval_runs) {
         if (!index_interval(scan, &skipper, first)) {
             return false;
@@ -119,24 +145,14 @@ static bool index_scan(struct scan *scan, const struct buffer *file,
 bool jpeg_index(const struct buffer *file, const struct jpeg_layout *layout, struct buffer *indexed)
 {
     struct error ignored;
-    if (file->size > SCAN_BYTES_MAX ||
-        !buffer_create(indexed, file->ledger, jpeg_indexed_size(file, layout), &ignored)) {
+    if (!buffer_create(indexed, file->ledger, jpeg_indexed_size(file, layout), &ignored)) {
         return false;
     }
-    const struct picture *picture = &layout->picture;
-    size_t run_count = (size_t)jpeg_runs_across(picture) * (size_t)jpeg_mcus_down(picture);
-    struct scan scan = {
-        .picture = picture,
-        .entries = (struct jpeg_entry *)(indexed->data + sizeof layout->tables),
-        .run_count = run_count,
-        .interval_runs = layout->restart_runs ? layout->restart_runs : run_count,
-        .words = (uint32_t *)(indexed->data + jpeg_words_offset(picture)),
-    };
-    if (!index_scan(&scan, file, layout)) {
+    const struct scan scan = lay_out(file, layout, indexed->data);
+    if (!scan.bytes || !index_scan(&scan, &layout->tables)) {
         buffer_destroy(indexed);
         return false;
     }
-    memcpy(indexed->data, &layout->tables, sizeof layout->tables);
-    indexed->size = jpeg_words_offset(picture) + round_up(scan.bytes, 4);
+    indexed->size = jpeg_words_offset(&layout->picture) + round_up(scan.bytes, 4);
     return true;
 }

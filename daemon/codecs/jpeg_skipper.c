@@ -2,12 +2,6 @@
 
 #include "kernels/host/kernels.h"
 
-/* The largest value sizes in a file of 8 bits. */
-enum {
-    DC_SIZE_MAX = 11,
-    AC_SIZE_MAX = 10,
-};
-
 /*
  * A stride is all the codes that lie within a window, with their values; the last value may reach
  * past it. Its low bits count the bits, and the rest the coefficients, so strides add up.
@@ -18,12 +12,6 @@ enum {
     ENDS_BLOCK = 512, /* more coefficients than a window's codes can have */
     NO_STRIDE = 64 << LENGTH_BITS,
 };
-
-KERNEL_INLINE bool is_coefficient(uint32_t symbol)
-{
-    uint32_t size = symbol & 15;
-    return size ? size <= AC_SIZE_MAX : symbol == JPEG_SIXTEEN_ZEROS;
-}
 
 /* ---- Tables ---- */
 
@@ -59,7 +47,7 @@ VECTORIZED static void fill_strides(uint16_t *strides, const struct jpeg_huffman
     for (struct jpeg_code code = jpeg_code_at(huffman, 0); code.length && count < 256;
          code = jpeg_code_after(huffman, code)) {
         codes[count] = code;
-        count += code.symbol == JPEG_END_OF_BLOCK || is_coefficient(code.symbol);
+        count += code.symbol == JPEG_END_OF_BLOCK || jpeg_is_coefficient(code.symbol);
     }
     uint16_t tables[2 * JPEG_WINDOW_SIZE] = {0};
     for (uint32_t width = 1; width <= JPEG_WINDOW_BITS; width++) {
@@ -112,7 +100,7 @@ KERNEL_INLINE bool skip_coefficients(const struct jpeg_skipper *skipper, struct 
         }
         /* The code is long or wrong, or the stride runs on into the next block. */
         uint32_t symbol = jpeg_read_symbol(reader, skipper->tables, &skipper->lookup, table);
-        if (!is_coefficient(symbol)) {
+        if (!jpeg_is_coefficient(symbol)) {
             return symbol == JPEG_END_OF_BLOCK;
         }
         jpeg_reader_skip(reader, symbol & 15);
@@ -134,7 +122,7 @@ SHIFTS_BITS static bool skip_mcus(const struct jpeg_skipper *skipper, const stru
                 jpeg_read_symbol(&reader, tables, &skipper->lookup, tables->dc_table[component]);
             int32_t predictor = predictors[component] + jpeg_read_value(&reader, symbol);
             predictors[component] = (int16_t)predictor;
-            if (symbol > DC_SIZE_MAX || predictor != predictors[component] ||
+            if (symbol > JPEG_DC_SIZE_MAX || predictor != predictors[component] ||
                 !skip_coefficients(skipper, &reader, tables->ac_table[component])) {
                 return false;
             }

@@ -13,9 +13,9 @@
 #define SPARED_BYTES_MIN (512 * MIB)
 #define SPARED_BYTES_MAX (2 * GIB)
 
-/* One thread plans a group while the GPU runs the other's. */
+/* One group is planned while another crosses the bus and a third is in the kernels. */
 enum {
-    CUDA_LANES = 2
+    CUDA_LANES = 3
 };
 
 struct cuda_device {
@@ -315,6 +315,7 @@ struct device *cuda_device_create(uv_loop_t *loop, int ordinal, struct amount bu
         /* Processes take turns on a GPU, and each turn that the daemon takes costs the trainers. */
         .group_samples = 1024,
         .group_bytes = 32 * MIB,
+        .direct_copy_bytes = cuda.copy_batch ? 4 * KIB : 32 * KIB,
     };
     gpu->ordinal = ordinal;
     gpu->device.has_descriptors = cuda_exports_descriptors(ordinal);

@@ -77,9 +77,14 @@ struct device {
     uint64_t group_samples;
     uint64_t group_bytes;
 
+    /* From this size on, a copy for each pinned sample costs less than moving it into staging. */
+    uint64_t direct_copy_bytes;
+
     /* The threads that make batches, and a lane for each. */
     struct pool *pool;
     struct lanes *lanes;
+    /* For those of the host's workers that may have this device index JPEG. */
+    struct lanes *index_lanes;
 };
 
 static inline bool device_is_host(const struct device *device)

@@ -9,6 +9,35 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define INDEX_LANE_BYTES (8 * MIB)
+
+enum {
+    INDEX_LANES_MAX = 16
+};
+
+/* A GPU wants a whole group in one launch. A CPU wants its scratch to stay in its cache. */
+static struct lanes *create_batch_lanes(struct device *device, struct error *error)
+{
+    size_t count = pool_threads(device->pool);
+    bool is_host = device_is_host(device);
+    uint64_t whole = MIN(is_host ? MIB : GIB, device->ledger.budget / 8 / count);
+    uint64_t staging =
+        MIN(is_host ? 256 * KIB : 128 * MIB, device->host->ledger.budget / 16 / count);
+    staging = MIN(staging, whole / 2);
+    const struct lane_needs limits = {staging, whole - staging};
+    return lanes_create(device, device->pool, count, limits, error);
+}
+
+/* They only save time, so they take a small share of the budgets or none. */
+static struct lanes *create_index_lanes(struct device *device, struct error *error)
+{
+    struct device *host = device->host;
+    uint64_t affordable = MIN(device->ledger.budget, host->ledger.budget) / 32 / INDEX_LANE_BYTES;
+    size_t count = device == host ? 0 : MIN(affordable, INDEX_LANES_MAX);
+    const struct lane_needs limits = {.staging = INDEX_LANE_BYTES};
+    return lanes_create(device, host->pool, count, limits, error);
+}
+
 static bool add(struct devices *devices, struct device *device, struct error *error)
 {
     if (!device) {
@@ -16,8 +45,9 @@ static bool add(struct devices *devices, struct device *device, struct error *er
     }
     device->index = devices->count;
     devices->all[devices->count++] = device;
-    device->lanes = lanes_create(device, error);
-    return device->lanes != NULL;
+    device->lanes = create_batch_lanes(device, error);
+    device->index_lanes = create_index_lanes(device, error);
+    return device->lanes && device->index_lanes;
 }
 
 static bool add_all(struct devices *devices, uv_loop_t *loop, const struct devices_options *options,
@@ -72,6 +102,7 @@ void devices_destroy(struct devices *devices)
     while (devices->count) {
         struct device *device = devices->all[--devices->count];
         lanes_destroy(device->lanes);
+        lanes_destroy(device->index_lanes);
         pool_destroy(device->pool);
         device->operations->destroy(device);
     }

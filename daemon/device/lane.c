@@ -14,12 +14,13 @@ struct arena {
 };
 
 struct lane {
+    struct lanes *lanes;
     struct arena staging;
     struct arena scratch;
 };
 
 struct lanes {
-    struct device *device;
+    struct pool *pool;
     pthread_rwlock_t lock; /* shared by threads at work; held alone to take their memory away */
     struct task trim;
     size_t users;
@@ -88,9 +89,9 @@ static void trim(struct task *task, unsigned thread)
 static void trim_if_unused(struct lanes *lanes)
 {
     lanes->trim_again = !lanes->users && lanes->trimming;
-    if (!lanes->users && !lanes->trimming) {
+    if (lanes->count && !lanes->users && !lanes->trimming) {
         lanes->trimming = true;
-        pool_submit(lanes->device->pool, &lanes->trim);
+        pool_submit(lanes->pool, &lanes->trim);
     }
 }
 
@@ -103,14 +104,14 @@ static void trimmed(struct task *task)
     }
 }
 
-struct lanes *lanes_create(struct device *device, struct error *error)
+struct lanes *lanes_create(struct device *device, struct pool *pool, size_t count,
+                           struct lane_needs limits, struct error *error)
 {
-    size_t count = pool_threads(device->pool);
     struct lanes *lanes = allocate(1, sizeof *lanes + count * sizeof lanes->all[0], error);
     if (!lanes) {
         return NULL;
     }
-    lanes->device = device;
+    lanes->pool = pool;
     lanes->trim = (struct task){.run = trim, .done = trimmed};
     lanes->count = count;
 
@@ -119,15 +120,12 @@ struct lanes *lanes_create(struct device *device, struct error *error)
     pthread_rwlockattr_setkind_np(&attributes, PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP);
     pthread_rwlock_init(&lanes->lock, &attributes);
 
-    /* A GPU wants a whole group in one launch. A CPU wants its scratch to stay in its cache. */
-    bool is_host = device_is_host(device);
-    uint64_t staging =
-        MIN(is_host ? 256 * KIB : 128 * MIB, device->host->ledger.budget / 16 / count);
-    uint64_t scratch = MIN(is_host ? MIB : GIB, device->ledger.budget / 8 / count);
     for (size_t index = 0; index < count; index++) {
-        struct lane *lane = &lanes->all[index];
-        lane->staging = (struct arena){.device = device->host, .limit = MIN(staging, scratch / 2)};
-        lane->scratch = (struct arena){.device = device, .limit = scratch};
+        lanes->all[index] = (struct lane){
+            .lanes = lanes,
+            .staging = {.device = device->host, .limit = limits.staging},
+            .scratch = {.device = device, .limit = limits.staging + limits.scratch},
+        };
     }
     return lanes;
 }
@@ -155,6 +153,9 @@ void lanes_remove_user(struct lanes *lanes)
 
 struct lane *lane_enter(struct lanes *lanes, unsigned thread)
 {
+    if (thread >= lanes->count) {
+        return NULL;
+    }
     pthread_rwlock_rdlock(&lanes->lock);
     return &lanes->all[thread];
 }
@@ -172,7 +173,7 @@ bool lane_leave(struct lane *lane, struct error *error)
     bool finished = device->operations->wait(device, error);
     lane->staging.used = 0;
     lane->scratch.used = 0;
-    pthread_rwlock_unlock(&device->lanes->lock);
+    pthread_rwlock_unlock(&lane->lanes->lock);
     return finished;
 }
 

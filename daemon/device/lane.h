@@ -1,7 +1,8 @@
 /*
- * A lane is the working memory of one thread that makes batches. Staging is host memory that goes
- * to the device in one copy: jobs, and rows too small to be worth a copy each. Scratch is device
- * memory for what lies between two kernels. Both grow as needed, and go when no loader is left.
+ * A lane is the working memory of one thread that launches kernels. Staging is host memory that
+ * goes to the device in one copy: jobs, and rows too small to be worth a copy each. Scratch is
+ * device memory for what lies between two kernels. Both grow as needed, and go when no loader is
+ * left.
  */
 #pragma once
 
@@ -26,14 +27,16 @@ struct claim {
     uint64_t staging_bytes;
 };
 
-MUST_CHECK struct lanes *lanes_create(struct device *device, struct error *error);
+/* For the first `count` threads of a pool. */
+MUST_CHECK struct lanes *lanes_create(struct device *device, struct pool *pool, size_t count,
+                                      struct lane_needs limits, struct error *error);
 void lanes_destroy(struct lanes *lanes);
 
 /* On the loop, for each loader that comes and goes. */
 void lanes_add_user(struct lanes *lanes);
 void lanes_remove_user(struct lanes *lanes);
 
-/* Begins work on a thread of the device's pool. */
+/* Begins work on a thread of the pool. NULL if that thread has no lane. */
 struct lane *lane_enter(struct lanes *lanes, unsigned thread);
 
 /* The same, for when memory is short: it waits for the other lanes to leave, and frees theirs. */

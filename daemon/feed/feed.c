@@ -156,6 +156,8 @@ static bool begin_job(struct feed *feed, struct error *error)
     job->first_batch = feed->begun;
     feed->position = job->group.batches[count - 1].next;
     feed->begun += count;
+    /* A feed that keeps up is asked for one group at a time. */
+    job->is_overdue = 2 * (feed->demanded - feed->begun) >= count || !job->first_batch;
     feed->group_size = MIN(feed->group_size * RAMP, feed->workshop.plan->group_size);
     DL_APPEND(feed->jobs, job);
     if (feed->needs_hold) {
@@ -174,6 +176,7 @@ static void free_feed(struct task *task)
     struct feed *feed = CONTAINER_OF(task, struct feed, disposal);
     struct cache *cache = feed->workshop.intake->cache;
     lanes_remove_user(feed->workshop.plan->device->lanes);
+    lanes_remove_user(feed->workshop.plan->device->index_lanes);
     plan_destroy(feed->workshop.plan);
     free(feed);
     cache->releases--;
@@ -214,6 +217,7 @@ struct feed *feed_create(struct intake *intake, struct pool *drawers, const Gpuf
     }
     feed->workshop = (struct workshop){intake, drawers, plan, ring, outlet, rewind_to, pump};
     lanes_add_user(plan->device->lanes);
+    lanes_add_user(plan->device->index_lanes);
     for (size_t field = 0; field < plan->field_count; field++) {
         dataset_add_user(plan->columns[field]->dataset);
     }

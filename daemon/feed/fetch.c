@@ -10,6 +10,10 @@
 
 #define WAVE_BYTES_MAX (4 * MIB)
 
+enum {
+    LOADS_WORTH_A_LAUNCH = 12
+};
+
 enum prospect {
     PROSPECT_UNKNOWN,
     PROSPECT_NONE,
@@ -105,6 +109,11 @@ static bool settle(struct fetch *fetch, const struct load *load)
         return false;
     }
     const struct buffer *buffer = &load->payload.buffer;
+    if (!buffer->data) {
+        /* It went straight from a lane to a place that eviction has taken since. */
+        fetch->put_some_off = true;
+        return false;
+    }
     for (uint64_t index = 0; index < (load->keeps ? 1 : load->rows); index++) {
         samples[index] = (struct sample){
             .whereabouts =
@@ -173,9 +182,12 @@ static bool extend_last_load(struct fetch *fetch, const struct load *load)
 static size_t wave_loads(const struct fetch *fetch, const struct column *column)
 {
     size_t rows = fetch->request.row_count;
-    size_t share = column->is_dense ? rows / ((size_t)2 * READER_THREADS)
-                                    : (rows - fetch->cursor % rows) / intake_width(fetch->intake);
-    return clamp(share, 1, WAVE_LOADS_MAX);
+    if (column->is_dense) {
+        return clamp(rows / ((size_t)2 * READER_THREADS), 1, WAVE_LOADS_MAX);
+    }
+    bool may_launch = fetch->request.is_urgent && !device_is_host(fetch->request.device);
+    size_t share = (rows - fetch->cursor % rows) / intake_width(fetch->intake);
+    return clamp(share, may_launch ? LOADS_WORTH_A_LAUNCH : 1, WAVE_LOADS_MAX);
 }
 
 static uint64_t wave_bytes(const struct fetch *fetch)
@@ -198,6 +210,7 @@ static bool add_load(struct fetch *fetch, const struct load *load)
             return false;
         }
         fetch->filling->device = fetch->request.device;
+        fetch->filling->is_urgent = fetch->request.is_urgent;
         fetch->filling->done = wave_ended;
         fetch->filling->context = fetch;
     }

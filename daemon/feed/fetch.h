@@ -40,7 +40,8 @@ struct fetch_request {
     size_t column_count;
     const uint64_t *rows;
     size_t row_count;
-    bool glance; /* cache only what cannot be read a row at a time */
+    bool glance;    /* cache only what cannot be read a row at a time */
+    bool is_urgent; /* worth turns on a GPU, which the trainers pay for */
 
     /* Called once for each start, perhaps before fetch_start returns. */
     void (*done)(void *context);

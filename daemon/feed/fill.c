@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "daemon/cache/eviction.h"
+#include "daemon/device/lane.h"
 #include "daemon/feed/unpack.h"
 
 #include <stdlib.h>
@@ -62,6 +63,7 @@ static void finish(uv_handle_t *handle)
     if (!fill->is_cancelled) {
         leave_datasets(fill);
     }
+    lanes_remove_user(fill->request.device->index_lanes);
     fill->request.done(fill->request.context, fill->failure.code ? &fill->failure : NULL);
     free(fill);
 }
@@ -150,6 +152,7 @@ static void begin_stretch(uv_timer_t *timer)
             .column_count = 1,
             .rows = fill->rows,
             .row_count = fill->row_count,
+            .is_urgent = true,
             .done = stretch_fetched,
             .context = fill,
         };
@@ -176,6 +179,7 @@ struct fill *fill_start(struct intake *intake, const struct fill_request *reques
     for (size_t index = 0; index < request->column_count; index++) {
         dataset_add_user(request->columns[index]->dataset);
     }
+    lanes_add_user(request->device->index_lanes);
     uv_timer_init(intake->loop, &fill->turn);
     uv_timer_start(&fill->turn, begin_stretch, 0, 0);
     return fill;

@@ -1,6 +1,7 @@
 #include "daemon/feed/intake.h"
 
 #include "base/memory.h"
+#include "daemon/feed/indexing.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -33,11 +34,6 @@ void wave_destroy(struct wave *wave)
 }
 
 /* ---- On a reader's thread ---- */
-
-static bool is_in_a_file(const struct load *load)
-{
-    return !load->holder && load->column->field->layout != LAYOUT_VALUES;
-}
 
 struct read_list {
     struct read reads[READS_MAX];
@@ -104,7 +100,8 @@ static void read_wave(struct task *task, unsigned thread)
     struct read_list list = {.count = 0};
     struct error error;
     for (struct load *load = wave->loads; load < wave->loads + wave->load_count; load++) {
-        if (is_in_a_file(load) && !list_read(&list, load, &wave->intake->host->ledger, &error)) {
+        if (load_is_in_a_file(load) &&
+            !list_read(&list, load, &wave->intake->host->ledger, &error)) {
             fail_load(load, &error);
         }
     }
@@ -129,7 +126,7 @@ static bool decode(struct load *load, struct device *host, struct error *error)
     const struct column *column = load->column;
     struct buffer *buffer = &load->payload.buffer;
     load->payload.rows = load->rows;
-    if (is_in_a_file(load)) {
+    if (load_is_in_a_file(load)) {
         return load->spool || encoding_decode(&column->field->encoding, &load->payload, error);
     }
 
@@ -152,7 +149,7 @@ static bool store(struct load *load, struct device *device, struct error *error)
     struct device *host = device->host;
     const struct arrival arrival = {
         .chunk = load->first_row / column->chunk_rows,
-        .address = load->payload.buffer.data,
+        .address = load->indexed ? load->indexed : load->payload.buffer.data,
         .bytes = load->payload.buffer.size,
         .device = host,
     };
@@ -163,23 +160,57 @@ static bool store(struct load *load, struct device *device, struct error *error)
     return !may_overflow || column_store(column, &arrival, host, &load->placement, error);
 }
 
+/* What no cache takes must outlive the lane. */
+static bool keep_indexed(struct load *load, struct ledger *ledger, struct error *error)
+{
+    struct buffer *buffer = &load->payload.buffer;
+    if (!buffer_create(buffer, ledger, buffer->size, error)) {
+        return false;
+    }
+    memcpy(buffer->data, load->indexed, buffer->size);
+    return true;
+}
+
+static void finish_load(struct load *load, struct device *device)
+{
+    struct error error;
+    bool finished = (load->indexed || decode(load, device->host, &error)) &&
+                    (!load->keeps || store(load, device, &error)) &&
+                    (!load->indexed || load->placement.device ||
+                     keep_indexed(load, &device->host->ledger, &error));
+    if (!finished) {
+        fail_load(load, &error);
+    }
+}
+
+/* Those that the GPU was given, or the others. */
+static void finish_loads(struct wave *wave, const struct indexing *indexing, bool were_given)
+{
+    for (size_t index = 0; index < wave->load_count; index++) {
+        if (!wave->loads[index].error && (indexing->jobs[index] != NULL) == were_given) {
+            finish_load(&wave->loads[index], wave->device);
+        }
+    }
+}
+
 static void decode_wave(struct task *task, unsigned thread)
 {
     struct wave *wave = CONTAINER_OF(task, struct wave, task);
-    struct load *end = wave->loads + wave->load_count;
-    struct device *device = wave->device;
+    struct indexing indexing;
     struct error error;
-    for (struct load *load = wave->loads; load < end; load++) {
-        if (!load->error && (!decode(load, device->host, &error) ||
-                             (load->keeps && !store(load, device, &error)))) {
-            fail_load(load, &error);
-        }
+    bool is_sound = indexing_begin(&indexing, wave, thread, &error);
+    if (is_sound) {
+        finish_loads(wave, &indexing, false);
+        is_sound = indexing_collect(&indexing, wave, &error);
     }
-
-    bool stored = device->operations->wait(device, &error);
-    for (struct load *load = wave->loads; !stored && load < end; load++) {
-        if (!load->error) {
-            fail_load(load, &error);
+    if (is_sound) {
+        finish_loads(wave, &indexing, true);
+    }
+    struct error later;
+    is_sound = indexing_end(&indexing, wave, is_sound ? &error : &later) && is_sound;
+    for (size_t index = 0; !is_sound && index < wave->load_count; index++) {
+        if (!wave->loads[index].error) {
+            fail_load(&wave->loads[index], &error);
         }
     }
 }
@@ -191,6 +222,7 @@ static void record(struct load *load)
     struct column *column = load->column;
     uint64_t chunk = load->first_row / column->chunk_rows;
     column->dataset->bytes_read += load->bytes_read;
+    column->dataset->indexed_on_gpu += load->indexed != NULL;
     if (load->keeps) {
         column->chunks[chunk].loading = false;
     }

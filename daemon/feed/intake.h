@@ -32,10 +32,17 @@ struct load {
     struct placement placement;
     struct payload payload;
     uint64_t bytes_read;
+    const uint8_t *indexed; /* by a GPU; it stands for the buffer's data while the lane is held */
 };
+
+static inline bool load_is_in_a_file(const struct load *load)
+{
+    return !load->holder && load->column->field->layout != LAYOUT_VALUES;
+}
 
 struct wave {
     struct device *device; /* whose cache is tried first */
+    bool is_urgent;
     void (*done)(struct wave *wave);
     void *context;
 

@@ -154,6 +154,7 @@ static void begin_fetch(struct job *job)
         .rows = group->rows,
         .row_count = group->row_count,
         .glance = plan->glance,
+        .is_urgent = job->is_overdue && !plan->glance,
         .done = fetched,
         .context = job,
     };

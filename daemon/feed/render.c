@@ -3,11 +3,9 @@
 #include "daemon/device/lane.h"
 #include "kernels/jpeg_index.h"
 
-/* From this size on, a copy for each sample costs less than moving it into staging. */
-#define DIRECT_COPY_BYTES (32 * KIB)
-
 enum {
-    ALIGNMENT = 16
+    ALIGNMENT = 16,
+    ROW_COPIES_MAX = 2,
 };
 
 /* Memory that is handed out in order. With no base it is only counted. */
@@ -29,7 +27,7 @@ struct round {
     struct space staging;
     struct space scratch;
 
-    struct copies copies; /* not yet queued; a row adds at most one */
+    struct copies copies; /* not yet queued */
     struct launch gather;
     struct launch jpeg;
     struct launch passes[PASSES_MAX];
@@ -65,8 +63,8 @@ static void add_job(struct launch *launch, const void *job, size_t size)
 
 static bool copies_directly(const struct round *round, const struct sample *sample, uint64_t bytes)
 {
-    return sample->whereabouts == SAMPLE_ON_HOST && bytes >= DIRECT_COPY_BYTES && sample->segment &&
-           segment_pin(sample->segment, round->device);
+    return sample->whereabouts == SAMPLE_ON_HOST && bytes >= round->device->direct_copy_bytes &&
+           sample->segment && segment_pin(sample->segment, round->device);
 }
 
 static void add_copy(struct round *round, void *target, const void *source, uint64_t bytes)
@@ -91,17 +89,22 @@ static const void *bring(struct round *round, const struct sample *sample, const
     return sample->whereabouts == SAMPLE_ON_HOST ? stage(round, part, bytes) : part;
 }
 
-/* Only the rows under the crop cross the bus. */
+/* Of the entropy-coded data, only the rows under the crop cross the bus. */
 static void bring_jpeg(struct round *round, const struct sample *sample, struct jpeg_job *job)
 {
     jpeg_job_locate(job, sample->address, sample->bytes);
-    if (sample->whereabouts == SAMPLE_ON_HOST) {
-        uint64_t entries = (uint64_t)jpeg_runs_across(&job->picture) * (uint64_t)job->runs.height;
-        jpeg_job_trim(job);
-        job->tables = stage(round, job->tables, sizeof *job->tables);
-        job->entries = stage(round, job->entries, entries * sizeof *job->entries);
-        job->words = bring(round, sample, job->words, job->word_count * sizeof *job->words);
+    if (sample->whereabouts != SAMPLE_ON_HOST) {
+        return;
     }
+    jpeg_job_trim(job);
+    job->words = bring(round, sample, job->words, job->word_count * sizeof *job->words);
+
+    ptrdiff_t entries_offset = (const uint8_t *)job->entries - sample->address;
+    uint64_t entries = (uint64_t)jpeg_runs_across(&job->picture) * (uint64_t)job->runs.height;
+    const uint8_t *head = bring(round, sample, sample->address,
+                                (uint64_t)entries_offset + entries * sizeof *job->entries);
+    job->tables = (const struct jpeg_tables *)head;
+    job->entries = head ? (const struct jpeg_entry *)(head + entries_offset) : NULL;
 }
 
 /* Decodes just what the first pass reads, and points its job at the result. */
@@ -279,7 +282,7 @@ static bool run_round(struct round *round, struct lane *lane, const struct claim
     begin_round(round, claim, rows);
     for (uint64_t row = first; row < first + rows; row++) {
         plan_row(round, row, &samples[row]);
-        if (round->copies.count == COPIES_MAX && !queue_copies(round, error)) {
+        if (round->copies.count + ROW_COPIES_MAX > COPIES_MAX && !queue_copies(round, error)) {
             return false;
         }
     }

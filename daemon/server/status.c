@@ -33,14 +33,15 @@ static json_t *describe_dataset(const struct dataset *dataset, const struct devi
     for (size_t index = 1; index < devices->count; index++) {
         on_gpus += dataset_bytes_on(dataset, devices->all[index]);
     }
-    return json_pack("{so ss sI sb sI sI sI sI sI sI sI}", "name", json_text(dataset->name),
+    return json_pack("{so ss sI sb sI sI sI sI sI sI sI sI}", "name", json_text(dataset->name),
                      "format", dataset->catalog->format, "samples", (json_int_t)samples, "in_use",
                      dataset->users > 0, "device_bytes", (json_int_t)on_gpus, "host_bytes",
                      (json_int_t)dataset_bytes_on(dataset, devices->host), "folder_bytes",
                      (json_int_t)dataset_spooled_bytes(dataset), "table_bytes",
                      (json_int_t)dataset->table_bytes, "file_bytes",
                      (json_int_t)dataset->file_bytes, "bytes_read", (json_int_t)dataset->bytes_read,
-                     "ignored_files", (json_int_t)dataset->catalog->ignored);
+                     "indexed_on_gpu", (json_int_t)dataset->indexed_on_gpu, "ignored_files",
+                     (json_int_t)dataset->catalog->ignored);
 }
 
 static json_t *describe_loader(const struct peer *peer)

@@ -16,6 +16,7 @@ const char *const cuda_function_names[FUNCTION_COUNT] = {
     [FUNCTION_GATHER + 4] = "gather_16",    [FUNCTION_JPEG_BLOCKS] = "jpeg_blocks",
     [FUNCTION_JPEG_COLOUR] = "jpeg_colour", [FUNCTION_REMAP] = "remap",
     [FUNCTION_RESAMPLE] = "resample",       [FUNCTION_DIGEST] = "digest",
+    [FUNCTION_JPEG_INDEX] = "jpeg_index",
 };
 
 static unsigned blocks_for(uint64_t items, uint64_t items_per_block)
@@ -68,6 +69,9 @@ struct grid grid_for(const struct launch *launch)
     switch (launch->kernel) {
     case KERNEL_GATHER:
         return gather_grid(launch);
+    case KERNEL_JPEG_INDEX:
+        return (struct grid){
+            FUNCTION_JPEG_INDEX, {launch->job_count, 1, 1}, {JPEG_SPANS_MAX, 1, 1}};
     case KERNEL_JPEG_BLOCKS:
         return (struct grid){
             FUNCTION_JPEG_BLOCKS, {launch->tile_count, 1, 1}, {JPEG_TILE_RUNS, 1, 1}};

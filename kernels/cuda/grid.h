@@ -16,6 +16,7 @@ enum function {
     FUNCTION_GATHER, /* by bytes; the next four move 2, 4, 8 and 16 at a time */
     FUNCTION_JPEG_BLOCKS = FUNCTION_GATHER + 5,
     FUNCTION_JPEG_COLOUR,
+    FUNCTION_JPEG_INDEX,
     FUNCTION_REMAP,
     FUNCTION_RESAMPLE,
     FUNCTION_DIGEST,

@@ -2,4 +2,5 @@
 #include "kernels/cuda/digest.cuh"
 #include "kernels/cuda/gather.cuh"
 #include "kernels/cuda/jpeg.cuh"
+#include "kernels/cuda/jpeg_index.cuh"
 #include "kernels/cuda/render.cuh"

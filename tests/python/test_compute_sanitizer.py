@@ -40,6 +40,8 @@ def test_compute_sanitizer_finds_nothing(start_daemon, tmp_path, tool):
 
     write_images(tmp_path)
     images = gpufeed.open(tmp_path, device="cuda")
+    images.load()
+    assert daemon.dataset(tmp_path)["indexed_on_gpu"] > 0
     for batch in images.loader(1, shuffle=False, prefetch=6):
         expected = Image.open(images.names[batch.indices[0]]).convert("RGB")
         assert (batch["image"].numpy()[0] == np.asarray(expected)).all()

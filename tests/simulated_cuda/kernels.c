@@ -3,6 +3,7 @@
 #include "kernels/cuda/grid.h"
 #include "kernels/jpeg_index.h"
 #include "tests/simulated_cuda/driver.h"
+#include "tests/simulated_cuda/jpeg_index.h"
 
 #include <stdlib.h>
 
@@ -149,8 +150,23 @@ static int check_digest(cuda_context context, const struct launch *launch)
     return CUDA_OK;
 }
 
+static int run_jpeg_index(cuda_context context, const struct launch *launch)
+{
+    struct index_job *jobs = (struct index_job *)launch->jobs;
+    REQUIRE_WRITES(jobs, launch->job_count * sizeof *jobs, _Alignof(struct index_job));
+    for (struct index_job *job = jobs; job < jobs + launch->job_count; job++) {
+        REQUIRE_WRITES(job->indexed,
+                       jpeg_words_offset(&job->picture) + round_up(job->bit_count, 32) / 8, 4);
+        simulate_jpeg_index(job);
+    }
+    return CUDA_OK;
+}
+
 int kernel_run(cuda_context context, const struct launch *launch)
 {
+    if (launch->kernel == KERNEL_JPEG_INDEX) {
+        return run_jpeg_index(context, launch);
+    }
     static int (*const checks[KERNEL_COUNT])(cuda_context, const struct launch *) = {
         [KERNEL_GATHER] = check_gather,    [KERNEL_JPEG_BLOCKS] = check_jpeg,
         [KERNEL_JPEG_COLOUR] = check_jpeg, [KERNEL_REMAP] = check_render,

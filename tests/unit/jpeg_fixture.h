@@ -10,6 +10,7 @@
 #include "kernels/jpeg_blocks.h"
 #include "kernels/jpeg_colour.h"
 
+#include "tests/simulated_cuda/jpeg_index.h"
 #include "tests/unit/testing.h"
 
 #include <stdio.h>
@@ -139,8 +140,38 @@ static inline void trim_payload(void)
     buffer_replace(&payload.buffer, &exact);
 }
 
+/* How often the GPU's way of indexing has been tried, and has come to an end. */
+static int span_attempts;
+static int span_successes;
+
+/* It may give up on any file. If it does not, it must have written what the CPU does. */
+static inline void assert_indexers_agree(void)
+{
+    const struct buffer *file = &payload.buffer;
+    struct jpeg_layout layout;
+    struct buffer by_spans;
+    if (!jpeg_library_layout(file, &layout, &error) || layout.kind != JPEG_PLAIN ||
+        layout.restart_runs || jpeg_indexed_size(file, &layout) > MIB) {
+        return;
+    }
+    assert_succeeds(buffer_create(&by_spans, &ledger, jpeg_indexed_size(file, &layout), &error));
+    struct index_job job = {by_spans.data, layout.picture,
+                            8 * jpeg_lay_out(file, &layout, by_spans.data), false};
+    simulate_jpeg_index(&job);
+    span_attempts++;
+    span_successes += job.is_done;
+    if (job.is_done) {
+        struct buffer in_order;
+        assert_true(jpeg_index(file, &layout, &in_order));
+        assert_memory_equal(by_spans.data, in_order.data, in_order.size);
+        buffer_destroy(&in_order);
+    }
+    buffer_destroy(&by_spans);
+}
+
 static inline bool run_codec(void)
 {
+    assert_indexers_agree();
     bool is_cached = codec_image(&(struct encoding){0}, &payload, &error);
     if (is_cached && payload.picture.form == PICTURE_INDEXED_JPEG) {
         trim_payload();

@@ -127,6 +127,19 @@ static void a_single_pixel_decodes_at_the_corners_of_runs(void **state)
     }
 }
 
+static void spans_that_are_walked_at_once_find_the_same_index(void **state)
+{
+    span_attempts = 0;
+    span_successes = 0;
+    for (int round = 0; round < 100; round++) {
+        encode(random_picture(JPEG_WIDTH_MIN, round < 90 ? SIDE_MAX : 600),
+               round % 2 ? CODING_BASELINE : CODING_OPTIMIZED, draw(5, 95));
+        assert_indexers_agree();
+    }
+    assert_int_equal(span_attempts, 100);
+    assert_int_equal(span_successes, 100);
+}
+
 static void restarts_between_runs_need_no_recoding(void **state)
 {
     for (int round = 0; round < 40; round++) {
@@ -186,6 +199,7 @@ int main(void)
         TEST(any_crop_equals_that_part_of_a_full_decode),
         TEST(every_way_of_ending_within_an_mcu_decodes),
         TEST(a_single_pixel_decodes_at_the_corners_of_runs),
+        TEST(spans_that_are_walked_at_once_find_the_same_index),
         TEST(restarts_between_runs_need_no_recoding),
         TEST(fill_before_a_restart_is_no_damage),
         TEST(every_coding_is_indexed_without_loss),

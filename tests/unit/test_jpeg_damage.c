@@ -55,6 +55,7 @@ static void a_mutated_file_gives_a_picture_or_an_error(void **state)
         }
     }
     assert_true(refused > 100 && indexed > 100);
+    assert_true(span_successes > 50 && span_attempts - span_successes > 50);
 }
 
 static void the_kernels_take_a_damaged_index(void **state)
