@@ -1,4 +1,4 @@
-"""What the benchmarks share: their data, a daemon of their own, and timing."""
+"""What the benchmarks share: their data, and a daemon of their own."""
 
 import argparse
 import contextlib
@@ -6,29 +6,28 @@ import itertools
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-import gpufeed
 from gpufeed import transforms as T
 from gpufeed._daemon import PROGRAM
 
-IMAGENET = {
-    "image": [
-        T.RandomResizedCrop(224),
-        T.RandomHorizontalFlip(),
-        T.ToDtype("bfloat16", scale=True),
-        T.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
-        T.ChannelsFirst(),
-    ]
-}
+MEAN = (0.485, 0.456, 0.406)
+DEVIATION = (0.229, 0.224, 0.225)
+
+
+def imagenet(dtype: str) -> dict[str, list[Any]]:
+    """The usual training pipeline."""
+    geometry = [T.RandomResizedCrop(224), T.RandomHorizontalFlip()]
+    values = [T.ToDtype(dtype, scale=True), T.Normalize(MEAN, DEVIATION)]
+    return {"image": [*geometry, *values, T.ChannelsFirst()]}
 
 
 def parser_for(description: str | None, photos: bool = False) -> argparse.ArgumentParser:
@@ -49,13 +48,18 @@ def save(output: Path, name: str, results: object) -> None:
 
 @contextlib.contextmanager
 def copied(photos: Path, count: int) -> Iterator[Path]:
-    """Real copies, in class folders, so that the cache is far larger than the GPU's L2."""
+    """Real copies, so that the cache far outgrows a GPU's L2. Each photograph is a class."""
     originals = sorted(photos.iterdir())
     with tempfile.TemporaryDirectory() as folder:
-        for number in range(count):
-            label = Path(folder, f"class-{number % len(originals):04}")
-            label.mkdir(exist_ok=True)
-            shutil.copyfile(originals[number % len(originals)], label / f"{number}.jpg")
+
+        def fill_class(label: int) -> None:
+            target = Path(folder, f"class-{label:04}")
+            target.mkdir()
+            for number in range(label, count, len(originals)):
+                shutil.copyfile(originals[label], target / f"{number}.jpg")
+
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(fill_class, range(min(count, len(originals)))))
         yield Path(folder)
 
 
@@ -110,19 +114,5 @@ def settled(measure: Callable[[], Any]) -> Any:
             return value
 
 
-def endless(loader: gpufeed.Loader) -> Iterator[Any]:
+def endless(loader: Iterable[Any]) -> Iterator[Any]:
     return itertools.chain.from_iterable(itertools.repeat(loader))
-
-
-def rates(step: Callable[[], int], finish: Callable[[], None]) -> dict[str, int]:
-    """Five runs of a second, after one that is not counted. `step` returns its samples."""
-    found = []
-    for _ in range(6):
-        samples = 0
-        began = time.perf_counter()
-        while time.perf_counter() - began < 1:
-            samples += step()
-        finish()
-        found.append(round(samples / (time.perf_counter() - began)))
-    counted = found[1:]
-    return {"median": statistics.median_low(counted), "least": min(counted), "most": max(counted)}

@@ -17,10 +17,10 @@ import numpy as np
 
 import gpufeed
 from common import (
-    IMAGENET,
     copied,
     daemon,
     endless,
+    imagenet,
     parser_for,
     random_rows,
     resident_bytes,
@@ -54,7 +54,9 @@ def warm_starts(photos: Path, device: str) -> dict[str, Any]:
         batch_size = 8 if device == "cpu" else 256
         return {
             "published": milliseconds(lambda: first_batch("rows", 128)),
-            "10000 files": milliseconds(lambda: first_batch(folder, batch_size, IMAGENET)),
+            "10000 files": milliseconds(
+                lambda: first_batch(folder, batch_size, imagenet("bfloat16"))
+            ),
             "images_in_a_batch": batch_size,
         }
 

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 import gpufeed
-from common import IMAGENET, command, copied, daemon, parser_for, save, status
-from gpufeed import transforms as T
+from common import command, copied, daemon, imagenet, parser_for, save, status
 
 EPOCHS = 3
 CLIENTS = {"torch": (1, 256), "cupy": (2, 100)}
@@ -19,8 +18,7 @@ CLIENTS = {"torch": (1, 256), "cupy": (2, 100)}
 
 def read(folder: Path, framework: str, start: Barrier) -> dict[str, Any]:
     seed, batch_size = CLIENTS[framework]
-    crop, flip, _, *rest = IMAGENET["image"]
-    chain = {"image": [crop, flip, T.ToDtype("float16", scale=True), *rest]}
+    chain = imagenet("float16")
     dataset = gpufeed.open(folder, device="cuda")
     loader = dataset.loader(batch_size, seed=seed, transforms=chain, framework=framework)
 

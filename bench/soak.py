@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import gpufeed
-from common import IMAGENET, copied, daemon, parser_for, random_rows, resident_bytes, save, status
+from common import copied, daemon, imagenet, parser_for, random_rows, resident_bytes, save, status
 
 BUDGET = 512 << 20
 CLIENTS = 4
@@ -27,7 +27,7 @@ def come_and_go(sources: list[Path], device: str, seed: int, until: float) -> in
                 choices.choice([16, 64, 128]),
                 seed=choices.getrandbits(32),
                 num_samples=choices.randint(1, 4000),
-                transforms=IMAGENET if source.is_dir() else None,
+                transforms=imagenet("bfloat16") if source.is_dir() else None,
             )
             with loader:
                 batches += sum(1 for _ in loader)
