@@ -4,6 +4,7 @@
 #include "base/memory.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #define SEGMENT_BYTES_MAX (256 * MIB)
 #define RETRY_NANOSECONDS UINT64_C(10000000000)
@@ -179,6 +180,11 @@ void region_truncate(struct region *region)
 bool region_write(const struct region *region, uint64_t offset, const uint8_t *source,
                   uint64_t bytes, struct device *via, struct error *error)
 {
+    if (device_is_host(region->device)) {
+        /* Only to save a fault for each page. */
+        uint64_t skew = offset % region->device->granularity;
+        (void)madvise(region->base + offset - skew, bytes + skew, MADV_POPULATE_WRITE);
+    }
     /* A segment at a time, because CUDA refuses a copy that spans two pinned ranges. */
     while (bytes) {
         uint64_t length = MIN(bytes, region->segment_bytes - offset % region->segment_bytes);
