@@ -156,8 +156,8 @@ static bool begin_job(struct feed *feed, struct error *error)
     job->first_batch = feed->begun;
     feed->position = job->group.batches[count - 1].next;
     feed->begun += count;
-    /* A feed that keeps up is asked for one group at a time. */
-    job->is_overdue = 2 * (feed->demanded - feed->begun) >= count || !job->first_batch;
+    /* A feed that keeps up has finished each group before it is asked for the next. */
+    job->is_overdue = feed->jobs || !job->first_batch;
     feed->group_size = MIN(feed->group_size * RAMP, feed->workshop.plan->group_size);
     DL_APPEND(feed->jobs, job);
     if (feed->needs_hold) {
