@@ -84,6 +84,14 @@ KERNEL_INLINE int32_t jpeg_plane_offset(const struct jpeg_job *job, int32_t comp
     return component ? chroma_bytes * (luma_blocks + component - 1) : 0;
 }
 
+/* The MCUs from the picture's left side to the last that the job's area depends on. */
+KERNEL_INLINE int32_t jpeg_job_mcus_across(const struct jpeg_job *job)
+{
+    const struct picture *picture = &job->picture;
+    int32_t right = job->area.x + job->area.width + picture->luma_across - 1;
+    return (lesser(right, (int32_t)picture->width) - 1) / (8 * picture->luma_across) + 1;
+}
+
 /* Sets a job's area and runs to the least that yields the `wanted` pixels of its picture. */
 KERNEL_INLINE void jpeg_job_cover(struct jpeg_job *job, struct box wanted)
 {

@@ -125,7 +125,8 @@ SHIFTS_BITS static void read_run(const struct jpeg_job *job, struct host_decoder
     struct jpeg_reader reader = jpeg_reader_at(job->words, job->word_count, entry.bit);
 
     int32_t first = column % STRETCH_RUNS * JPEG_RUN_MCUS;
-    int32_t end = first + jpeg_run_mcus(&picture, job->runs.x + column);
+    int32_t wanted = jpeg_job_mcus_across(job) - (job->runs.x + column) * JPEG_RUN_MCUS;
+    int32_t end = first + lesser(wanted, JPEG_RUN_MCUS);
     for (int32_t mcu = first; mcu < end; mcu++) {
         for (int32_t block = 0; block < jpeg_mcu_blocks(&picture); block++) {
             int32_t component = jpeg_block_component(&picture, block);
