@@ -55,10 +55,11 @@ uint64_t column_cached_bytes(const struct column *column)
     return column->is_dense ? bytes : bytes + bytes * JPEG_INDEX_PERCENT / 100;
 }
 
-static void settle_purpose(const struct column *column, const struct device *device)
+void column_settle_purpose(const struct column *column, const struct device *device)
 {
     struct region *region = column->replicas[device->index].region;
-    region->purpose = column_is_kept(column, device) ? FOR_KEEPS : FOR_CACHE;
+    bool must_fit = column_is_kept(column, device) || column->unpacking.job;
+    region->purpose = must_fit ? FOR_KEEPS : FOR_CACHE;
 }
 
 static bool prepare_replica(struct column *column, struct device *device, struct error *error)
@@ -201,19 +202,19 @@ bool column_is_kept(const struct column *column, const struct device *device)
 void column_set_original(struct column *column, const struct device *device, bool is_original)
 {
     column->replicas[device->index].is_original = is_original;
-    settle_purpose(column, device);
+    column_settle_purpose(column, device);
 }
 
 void column_add_view(struct column *column, const struct device *device)
 {
     column->replicas[device->index].views++;
-    settle_purpose(column, device);
+    column_settle_purpose(column, device);
 }
 
 void column_remove_view(struct column *column, const struct device *device)
 {
     column->replicas[device->index].views--;
-    settle_purpose(column, device);
+    column_settle_purpose(column, device);
 }
 
 uint64_t column_bytes_on(const struct column *column, const struct device *device)

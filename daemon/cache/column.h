@@ -150,6 +150,9 @@ bool column_is_kept(const struct column *column, const struct device *device);
 
 void column_set_original(struct column *column, const struct device *device, bool is_original);
 
+/* After its unpacking has begun or ended. */
+void column_settle_purpose(const struct column *column, const struct device *device);
+
 void column_add_view(struct column *column, const struct device *device);
 void column_remove_view(struct column *column, const struct device *device);
 

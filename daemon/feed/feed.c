@@ -34,6 +34,7 @@ struct feed {
     uint64_t setbacks_began_at; /* 0 once a group has come out */
     bool needs_hold;            /* its transit needs more than the cache would leave */
 
+    bool uses_index_lanes;
     bool ended; /* by an error, or by being destroyed */
     bool destroyed;
     struct task disposal;
@@ -81,6 +82,15 @@ static void end_with(struct feed *feed, const struct error *error)
     end(feed);
 }
 
+/* Their memory is kept only while some loader has misses. */
+static void use_index_lanes(struct feed *feed, bool uses)
+{
+    if (uses != feed->uses_index_lanes) {
+        (uses ? lanes_add_user : lanes_remove_user)(feed->workshop.plan->device->index_lanes);
+    }
+    feed->uses_index_lanes = uses;
+}
+
 /* ---- The pump ---- */
 
 static void deliver(struct feed *feed, const struct group *group)
@@ -91,6 +101,7 @@ static void deliver(struct feed *feed, const struct group *group)
         end_with(feed, &error);
         return;
     }
+    use_index_lanes(feed, group->fetch && fetch_had_misses(group->fetch));
     feed->setbacks_began_at = 0;
     feed->announced += group->batch_count;
     for (size_t index = 0; index < group->batch_count; index++) {
@@ -176,7 +187,8 @@ static void free_feed(struct task *task)
     struct feed *feed = CONTAINER_OF(task, struct feed, disposal);
     struct cache *cache = feed->workshop.intake->cache;
     lanes_remove_user(feed->workshop.plan->device->lanes);
-    lanes_remove_user(feed->workshop.plan->device->index_lanes);
+    use_index_lanes(feed, true); /* abandoned jobs may have */
+    use_index_lanes(feed, false);
     plan_destroy(feed->workshop.plan);
     free(feed);
     cache->releases--;
@@ -217,7 +229,6 @@ struct feed *feed_create(struct intake *intake, struct pool *drawers, const Gpuf
     }
     feed->workshop = (struct workshop){intake, drawers, plan, ring, outlet, rewind_to, pump};
     lanes_add_user(plan->device->lanes);
-    lanes_add_user(plan->device->index_lanes);
     for (size_t field = 0; field < plan->field_count; field++) {
         dataset_add_user(plan->columns[field]->dataset);
     }

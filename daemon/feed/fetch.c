@@ -31,6 +31,7 @@ struct fetch {
     uint64_t ticket;         /* of its visits */
     uint64_t waves_if_alone; /* what the intake's count would be if nobody else had any */
     bool began_alone;
+    bool had_misses;
 
     size_t cursor; /* among the samples */
     bool put_some_off;
@@ -150,6 +151,7 @@ static void send_wave(struct fetch *fetch)
     if (fetch->filling) {
         fetch->waves_under_way++;
         fetch->loaded_some = true;
+        fetch->had_misses = true;
         fetch->waves_if_alone++;
         intake_submit(fetch->intake, fetch->filling);
         fetch->filling = NULL;
@@ -251,6 +253,16 @@ static bool load_sample(struct fetch *fetch, struct column *column, uint64_t row
     return true;
 }
 
+/* Arrays that are being unpacked were promised their room. */
+static bool fits_in(const struct fetch *fetch, const struct column *column, uint64_t chunk,
+                    const struct device *device)
+{
+    uint64_t promised = fetch->intake->cache->unpacking_bytes;
+    return column_has_room(column, device, chunk) &&
+           (!promised || promised + column->replicas[device->index].region->segment_bytes <=
+                             ledger_room(&device->ledger, FOR_KEEPS));
+}
+
 /*
  * Has an idle dataset make way, if there is one. That begins while the waves under way still fit,
  * since a chunk that finds its room gone must be read again.
@@ -304,7 +316,7 @@ static bool seek_sample(struct fetch *fetch, struct column *column, uint64_t row
     }
 
     bool for_device = !fetch->request.glance && column_takes_copies(column, device);
-    bool fits_device = for_device && column_has_room(column, device, chunk);
+    bool fits_device = for_device && fits_in(fetch, column, chunk, device);
     if (for_device && awaits_room(fetch, column, chunk, device, fits_device)) {
         return false;
     }
@@ -312,7 +324,7 @@ static bool seek_sample(struct fetch *fetch, struct column *column, uint64_t row
         return true;
     }
     bool for_host = !fits_device && !fetch->request.glance && column_takes_copies(column, host);
-    bool fits_host = for_host && column_has_room(column, host, chunk);
+    bool fits_host = for_host && fits_in(fetch, column, chunk, host);
     if (column->chunks[chunk].loading ||
         (for_host && awaits_room(fetch, column, chunk, host, fits_host))) {
         return false;
@@ -434,6 +446,11 @@ const struct sample *fetch_samples(const struct fetch *fetch, size_t column)
 uint64_t fetch_own_bytes(const struct fetch *fetch)
 {
     return fetch->own_bytes;
+}
+
+bool fetch_had_misses(const struct fetch *fetch)
+{
+    return fetch->had_misses;
 }
 
 bool fetch_was_alone(const struct fetch *fetch)

@@ -67,6 +67,9 @@ const struct sample *fetch_samples(const struct fetch *fetch, size_t column);
 /* The memory that holds its samples outside any cache. */
 uint64_t fetch_own_bytes(const struct fetch *fetch);
 
+/* Whether it had to load anything. */
+bool fetch_had_misses(const struct fetch *fetch);
+
 /* Whether it had the memory for data in transit all to itself. */
 bool fetch_was_alone(const struct fetch *fetch);
 

@@ -93,6 +93,13 @@ static void record_failure(struct column *column, const struct error *cause)
     unpacking->failed_at = ++column->dataset->cache->clock;
 }
 
+static void set_job(struct column *column, struct unpack *job, const struct device *device)
+{
+    column->unpacking.job = job;
+    column_settle_purpose(column, device);
+    column_settle_purpose(column, device->host);
+}
+
 static void unpacked(struct task *task)
 {
     struct unpack *job = CONTAINER_OF(task, struct unpack, task);
@@ -101,7 +108,7 @@ static void unpacked(struct task *task)
     struct cache *cache = dataset->cache;
     dataset->bytes_read += job->bands.bytes_read;
     cache->unpacking_bytes -= job->is_spooled ? 0 : column_cached_bytes(column);
-    column->unpacking.job = NULL;
+    set_job(column, NULL, job->device);
     column->unpacking.overflows |= job->overflows;
 
     if (job->spool) {
@@ -125,8 +132,7 @@ static void unpacked(struct task *task)
 
 static uint64_t room_for(const struct column *column, const struct device *device)
 {
-    const struct region *region = column->replicas[device->index].region;
-    return column_bytes_on(column, device) + ledger_room(&device->ledger, region->purpose);
+    return column_bytes_on(column, device) + ledger_room(&device->ledger, FOR_KEEPS);
 }
 
 static uint64_t room_at_best(const struct column *column, const struct device *device)
@@ -160,8 +166,17 @@ static bool choose_place(struct column *column, struct device *device, bool *is_
     }
 
     uint64_t spooled = bytes + bands_detour_bytes(column);
-    bool lacks_room = spooled > ledger_room(&cache->folder.ledger, FOR_TRANSIT);
-    return !(lacks_room && evict_idle_spool(cache, spooled));
+    if (spooled <= ledger_room(&cache->folder.ledger, FOR_TRANSIT)) {
+        return true;
+    }
+    if (evict_idle_spool(cache, spooled)) {
+        return false;
+    }
+    /* The job will fail, and whoever asked may then have caches in use give way. */
+    if (bytes > room) {
+        ledger_note_refusal(&host->ledger, bytes - room);
+    }
+    return true;
 }
 
 static void begin(struct intake *intake, struct column *column, struct device *device,
@@ -184,7 +199,7 @@ static void begin(struct intake *intake, struct column *column, struct device *d
     job->bands.context = job;
 
     intake->cache->unpacking_bytes += is_spooled ? 0 : column_cached_bytes(column);
-    column->unpacking.job = job;
+    set_job(column, job, device);
     dataset_retain(column->dataset);
     visit_begin(column);
     pool_submit(intake->unpackers, &job->task);

@@ -70,14 +70,14 @@ static uint64_t count_bad(struct loading *loading)
     return count;
 }
 
-/* The bytes that a loader would find on the GPU, on the host, and in neither. */
+/* The bytes that a loader would find on a GPU, on the host, and in neither. */
 static void weigh(const struct column *column, const struct device *device, uint64_t bytes[3])
 {
     for (uint64_t chunk = 0; chunk < column->chunk_count; chunk++) {
-        if (!device_is_host(device) && column_find(column, device, chunk)) {
-            bytes[0] += column->chunks[chunk].bytes;
-        } else if (column_find(column, device->host, chunk)) {
-            bytes[1] += column->chunks[chunk].bytes;
+        bool is_there = !device_is_host(device) && column_find(column, device, chunk);
+        const struct device *holder = is_there ? device : column_holder(column, chunk);
+        if (holder) {
+            bytes[device_is_host(holder)] += column->chunks[chunk].bytes;
         } else {
             bytes[2] += column_chunk_bytes(column, chunk);
         }

@@ -240,6 +240,8 @@ def test_published_data_that_spills_does_not_grow_in_the_host(start_daemon):
     dataset = gpufeed.publish("spilled", {"data": rows(30)}, device="cuda")
     assert_epoch(dataset.loader(8, device="cpu"), rows(30))
     assert daemon.dataset("spilled")["host_bytes"] == 6 * MIB
+    report = dataset.load("cpu")
+    assert (report["device_bytes"], report["storage_bytes"]) == (24 * MIB, 0)
     assert_same(viewed_values(view(gpufeed.open("spilled", device="cpu"))), rows(30))
 
 

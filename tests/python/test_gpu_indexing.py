@@ -81,6 +81,15 @@ def test_what_the_gpu_indexes_need_not_fit_there(tmp_path, start_daemon, paths, 
     assert_same(found, dataset.loader(COUNT, transforms=CROPS).peek()["image"].numpy())
 
 
+def test_its_memory_goes_once_a_loader_has_no_more_misses(tmp_path, start_daemon, paths):
+    daemon = start_daemon()
+    with gpufeed.open(tmp_path, device="cuda").loader(COUNT, transforms=CROPS) as loader:
+        for _ in range(3):
+            epoch(loader, "image")
+        assert daemon.dataset(tmp_path)["indexed_on_gpu"] == COUNT
+        wait_until(lambda: ledgers(daemon)[0]["used"] < 8 * MIB, "no lane is left", seconds=10)
+
+
 def test_its_memory_goes_with_the_last_load(tmp_path, start_daemon, paths):
     daemon = start_daemon()
     cached = gpufeed.open(tmp_path, device="cuda").load()["device_bytes"]

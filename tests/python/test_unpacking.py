@@ -201,6 +201,17 @@ def test_arrays_in_use_do_not_all_count_on_the_same_room_in_the_folder(
         assert_epoch(loader, rows(14, seed))
 
 
+def test_an_array_that_the_folder_cannot_take_has_a_cache_in_use_give_way(
+    tmp_path, start_daemon, folder
+):
+    start_daemon("--host-memory", "64MiB", "--cache-dir", folder, "--cache-size", "1MiB")
+    first = gpufeed.open(save(tmp_path / "first.npy", rows(60)), device="cpu").loader(8)
+    assert_epoch(first, rows(60))
+    late = gpufeed.open(save(tmp_path / "late.npy.gz", rows(14, 1)), device="cpu")
+    assert_epoch(late.loader(8), rows(14, 1))
+    assert_epoch(first, rows(60))
+
+
 def test_fields_do_not_both_count_on_the_same_room_in_the_cache(tmp_path, start_daemon, folder):
     daemon = start_daemon("--host-memory", "32MiB", "--cache-dir", folder, "--cache-size", "20MiB")
     np.savez_compressed(tmp_path / "two.npz", one=rows(14), other=rows(14, 1))
