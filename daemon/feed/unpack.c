@@ -100,6 +100,21 @@ static void set_job(struct column *column, struct unpack *job, const struct devi
     column_settle_purpose(column, device->host);
 }
 
+static uint64_t room_for(const struct column *column, const struct device *device)
+{
+    return column_bytes_on(column, device) + ledger_room(&device->ledger, FOR_KEEPS);
+}
+
+/* The folder could not take it. Whoever asked may have caches in use give way, and ask again. */
+static void turn_to_the_caches(struct column *column, struct device *device)
+{
+    struct device *host = device->host;
+    uint64_t bytes = column_cached_bytes(column);
+    uint64_t room = room_for(column, host) + (device == host ? 0 : room_for(column, device));
+    ledger_note_refusal(&host->ledger, MAX(bytes - MIN(bytes, room), 1));
+    column->unpacking.overflows = false;
+}
+
 static void unpacked(struct task *task)
 {
     struct unpack *job = CONTAINER_OF(task, struct unpack, task);
@@ -123,16 +138,14 @@ static void unpacked(struct task *task)
     } else if (job->error.code != ERROR_INTERRUPTED) {
         record_failure(column, &job->error);
     }
+    if (job->is_spooled && job->error.code == ERROR_MEMORY) {
+        turn_to_the_caches(column, job->device);
+    }
 
     visit_end(column, job->ticket);
     free(job);
     dataset_release(dataset);
     cache_wake(cache);
-}
-
-static uint64_t room_for(const struct column *column, const struct device *device)
-{
-    return column_bytes_on(column, device) + ledger_room(&device->ledger, FOR_KEEPS);
 }
 
 static uint64_t room_at_best(const struct column *column, const struct device *device)
@@ -166,17 +179,8 @@ static bool choose_place(struct column *column, struct device *device, bool *is_
     }
 
     uint64_t spooled = bytes + bands_detour_bytes(column);
-    if (spooled <= ledger_room(&cache->folder.ledger, FOR_TRANSIT)) {
-        return true;
-    }
-    if (evict_idle_spool(cache, spooled)) {
-        return false;
-    }
-    /* The job will fail, and whoever asked may then have caches in use give way. */
-    if (bytes > room) {
-        ledger_note_refusal(&host->ledger, bytes - room);
-    }
-    return true;
+    bool lacks_room = spooled > ledger_room(&cache->folder.ledger, FOR_TRANSIT);
+    return !(lacks_room && evict_idle_spool(cache, spooled));
 }
 
 static void begin(struct intake *intake, struct column *column, struct device *device,

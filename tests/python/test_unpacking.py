@@ -212,6 +212,18 @@ def test_an_array_that_the_folder_cannot_take_has_a_cache_in_use_give_way(
     assert_epoch(first, rows(60))
 
 
+def test_trainers_that_start_together_share_out_the_cache_and_the_folder(
+    tmp_path, start_daemon, folder
+):
+    start_daemon("--host-memory", "64MiB", "--cache-dir", folder, "--cache-size", "52MiB")
+    for seed in range(3):
+        np.savez_compressed(tmp_path / f"{seed}.npz", one=rows(12, seed), other=rows(12, 9))
+    datasets = [gpufeed.open(tmp_path / f"{seed}.npz", device="cpu") for seed in range(3)]
+    loaders = [dataset.loader(1, prefetch=2) for dataset in datasets]
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda seed: assert_epoch(loaders[seed], rows(12, seed), "one"), range(3)))
+
+
 def test_fields_do_not_both_count_on_the_same_room_in_the_cache(tmp_path, start_daemon, folder):
     daemon = start_daemon("--host-memory", "32MiB", "--cache-dir", folder, "--cache-size", "20MiB")
     np.savez_compressed(tmp_path / "two.npz", one=rows(14), other=rows(14, 1))
