@@ -3,11 +3,6 @@
 #include "daemon/codecs/image.h"
 #include "daemon/codecs/jpeg_indexer.h"
 
-static uint64_t pixel_bytes(const struct picture *picture)
-{
-    return UINT64_C(3) * picture->width * picture->height;
-}
-
 static bool index_plain(const struct buffer *file, const struct jpeg_layout *layout,
                         struct buffer *indexed)
 {
@@ -18,7 +13,7 @@ static bool index_recoded(const struct buffer *file, const struct jpeg_layout *l
                           struct buffer *indexed)
 {
     /* Baseline coding is a little less dense than the others, but never by this much. */
-    uint64_t limit = MIN(pixel_bytes(&layout->picture), 2 * file->size + 64 * KIB);
+    uint64_t limit = MIN(jpeg_pixel_bytes(layout), 2 * file->size + 64 * KIB);
     struct buffer plain;
     /* The library is more lenient about what lies around a restart's marker. */
     bool may_help = layout->kind == JPEG_RECODABLE || layout->restart_runs;

@@ -31,9 +31,8 @@ uint64_t jpeg_indexed_size(const struct buffer *file, const struct jpeg_layout *
 
 bool jpeg_is_worth_indexing(const struct buffer *file, const struct jpeg_layout *layout)
 {
-    const struct picture *picture = &layout->picture;
     return layout->kind == JPEG_PLAIN && file->size <= SCAN_BYTES_MAX &&
-           jpeg_indexed_size(file, layout) < UINT64_C(3) * picture->width * picture->height;
+           jpeg_indexed_size(file, layout) < jpeg_pixel_bytes(layout);
 }
 
 /* ---- Bytes ---- */

@@ -12,7 +12,7 @@ enum {
 enum jpeg_kind {
     /* One Huffman-coded scan that restarts only between runs, and can be indexed as it is. */
     JPEG_PLAIN,
-    /* Progressive, arithmetic, restarted or in several scans: the same blocks, coded otherwise. */
+    /* The same blocks coded otherwise: progressive, arithmetic, in scans, or restarted in a run. */
     JPEG_RECODABLE,
     /* CMYK, RGB or an odd subsampling, which the kernels do not take. */
     JPEG_FOREIGN,
@@ -26,6 +26,11 @@ struct jpeg_layout {
     uint64_t scan_offset;
     uint32_t restart_runs; /* from one restart to the next; 0 if there are none */
 };
+
+static inline uint64_t jpeg_pixel_bytes(const struct jpeg_layout *layout)
+{
+    return UINT64_C(3) * layout->picture.width * layout->picture.height;
+}
 
 MUST_CHECK bool jpeg_library_layout(const struct buffer *file, struct jpeg_layout *layout,
                                     struct error *error);

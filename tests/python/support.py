@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -104,6 +105,20 @@ def start_python(code, *arguments, **options):
     """Another client: a new interpreter that runs `code`, with its output piped."""
     command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options)
+
+
+def interrupt_a_wait(client, daemon):
+    """Lets a client go on to a call that the stopped daemon cannot answer, and presses Ctrl-C."""
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        print(file=client.stdin, flush=True)
+        assert client.stdout.readline() == "waiting\n"
+        state = Path(f"/proc/{client.pid}/stat")
+        wait_until(lambda: state.read_text().rpartition(")")[2].split()[0] == "S", "it sleeps")
+        client.send_signal(signal.SIGINT)
+        assert client.stdout.readline() == "interrupted\n"
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
 
 
 def run_python(code, *arguments, **options):

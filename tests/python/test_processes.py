@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 import pytest
 
 import gpufeed
-from support import PACKAGED_PROGRAM, run_python, start_python, wait_until
+from support import PACKAGED_PROGRAM, interrupt_a_wait, run_python, start_python, wait_until
 
 PREAMBLE = """
         import os, sys
@@ -216,14 +215,5 @@ def test_ctrl_c_interrupts_a_wait_and_loses_nothing(start_daemon, device, wait):
     """
     client = start_python(PREAMBLE + code, device, stdin=subprocess.PIPE)
     assert client.stdout.readline() == "ready\n"
-    daemon.process.send_signal(signal.SIGSTOP)
-    try:
-        print(file=client.stdin, flush=True)
-        assert client.stdout.readline() == "waiting\n"
-        state = Path(f"/proc/{client.pid}/stat")
-        wait_until(lambda: state.read_text().rpartition(")")[2].split()[0] == "S", "it sleeps")
-        client.send_signal(signal.SIGINT)
-        assert client.stdout.readline() == "interrupted\n"
-    finally:
-        daemon.process.send_signal(signal.SIGCONT)
+    interrupt_a_wait(client, daemon)
     assert client.communicate()[0] == "True\n"

@@ -13,13 +13,12 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
 
 import gpufeed
 from caching import assert_epoch, ledgers, rows, save, save_long_unpack, wait_until_idle
-from support import PROGRAM, noise, save_jpeg, start_python, wait_until
+from support import PROGRAM, interrupt_a_wait, noise, save_jpeg, start_python, wait_until
 
 BAR = r" \[#* *\] +\d+% [\d.]+( \w+)? of "
 
@@ -239,16 +238,7 @@ def test_an_interrupted_call_can_be_made_again(tmp_path, start_daemon, device, c
     """
     client = start_python(code, path, device, stdin=subprocess.PIPE)
     assert client.stdout.readline().startswith(device)
-    daemon.process.send_signal(signal.SIGSTOP)
-    try:
-        print(file=client.stdin, flush=True)
-        assert client.stdout.readline() == "waiting\n"
-        state = Path(f"/proc/{client.pid}/stat")
-        wait_until(lambda: state.read_text().rpartition(")")[2].split()[0] == "S", "it sleeps")
-        client.send_signal(signal.SIGINT)
-        assert client.stdout.readline() == "interrupted\n"
-    finally:
-        daemon.process.send_signal(signal.SIGCONT)
+    interrupt_a_wait(client, daemon)
     client.communicate()
     assert client.returncode == 0
     source = "again" if call == "publish()" else path
