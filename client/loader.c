@@ -15,6 +15,16 @@
 /* An event has no descriptor to sleep on, so a fence is looked at this often. */
 #define FENCE_POLL_NANOSECONDS UINT64_C(100000)
 
+/* A client that takes a window in less time than this waits mostly for threads to wake. */
+#define FAST_WINDOW_NANOSECONDS UINT64_C(20000000)
+
+/* Two windows of batches, since one may come in a burst. */
+struct lap {
+    uint64_t began_at;
+    uint64_t batches;
+    double waited_before;
+};
+
 struct gf_loader {
     struct connection *connection;
     int device;
@@ -24,6 +34,7 @@ struct gf_loader {
     struct segment_list segments;
     struct recycler *recycler;
     gf_loader_stats stats;
+    struct lap lap;
 
     gf_position position;
     struct batch *ready;
@@ -133,6 +144,24 @@ static uint64_t appetite(const gf_loader *loader, bool is_starving)
     return is_starving ? more : more - more % stats->group_size;
 }
 
+/* Asks for larger groups, and more of them ahead, if the last lap was short and spent waiting. */
+static void set_pace(gf_loader *loader)
+{
+    gf_loader_stats *stats = &loader->stats;
+    uint64_t largest = loader->source->started->started->group_size_max;
+    if (stats->group_size >= largest || ++loader->lap.batches < 2 * stats->window_size) {
+        return;
+    }
+    uint64_t now = monotonic_nanoseconds();
+    uint64_t elapsed = now - loader->lap.began_at;
+    double waited = 1e9 * (stats->waited - loader->lap.waited_before);
+    if (elapsed < 2 * FAST_WINDOW_NANOSECONDS && waited > (double)elapsed / 10) {
+        stats->group_size = MIN(2 * stats->group_size, largest);
+        stats->window_size = FAST_GROUPS_AHEAD * stats->group_size;
+    }
+    loader->lap = (struct lap){.began_at = now, .waited_before = stats->waited};
+}
+
 /* Gives back the slots that are safe, and asks for what there is then room for. */
 static bool replenish(gf_loader *loader, struct error *error)
 {
@@ -155,6 +184,7 @@ static bool replenish(gf_loader *loader, struct error *error)
     demand.generation = loader->generation;
     demand.start = &start;
     demand.batches = loader->demanded + more;
+    demand.group_size = (uint32_t)loader->stats.group_size;
     demand.n_slots = safe.count;
     demand.slots = safe.slots;
     if (!connection_send(loader->connection, &REQUEST(DEMAND, demand, &demand), error)) {
@@ -232,6 +262,7 @@ gf_status gf_loader_next(gf_loader *loader, gf_batch **result)
     struct batch *batch = take_ready(loader);
     loader->position = batch->next;
     loader->handed++;
+    set_pace(loader);
     if (batch->error) {
         *error = *batch->error;
         gf_batch_release(&batch->public);

@@ -97,8 +97,8 @@ KERNEL_INLINE void jpeg_job_cover(struct jpeg_job *job, struct box wanted)
 {
     const struct picture *picture = &job->picture;
     job->area = wanted;
-    job->area.x = wanted.x & ~3;
-    job->area.width = (wanted.x + wanted.width - job->area.x + 3) & ~3;
+    job->area.x = wanted.x & ~7;
+    job->area.width = (wanted.x + wanted.width - job->area.x + 7) & ~7;
 
     /* Subsampled chroma is interpolated from its neighbours, which may lie in the next run. */
     int32_t margin_x = picture->luma_across - 1;

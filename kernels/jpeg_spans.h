@@ -9,10 +9,13 @@
  */
 #pragma once
 
-#include "kernels/jpeg_huffman.h"
+#include "kernels/jpeg_stream.h"
 
+#ifndef SPAN_MIN
+#define SPAN_MIN 2048
+#endif
 enum {
-    JPEG_SPAN_BITS_MIN = 2048,
+    JPEG_SPAN_BITS_MIN = SPAN_MIN,
     /* Where luma and chroma share their tables, a walk may never find its block in the MCU. */
     JPEG_WALKS_MAX = 32,
 };
@@ -41,8 +44,7 @@ struct jpeg_walk {
 /* What the spans of one image share. On the GPU it is in shared memory. */
 struct jpeg_walker {
     struct index_job job;
-    struct jpeg_tables tables;
-    struct jpeg_lookup lookup;
+    struct jpeg_codebook codebook;
 };
 
 KERNEL_INLINE uint32_t jpeg_span_bits(const struct index_job *job)
@@ -94,32 +96,30 @@ KERNEL_INLINE void jpeg_record_mcu(const struct index_job *job, const struct jpe
 }
 
 /* Passes one code of either kind, so that the threads of a warp keep together. */
-KERNEL_INLINE void jpeg_step(const struct jpeg_walker *walker, struct jpeg_reader *reader,
+KERNEL_INLINE void jpeg_step(const struct jpeg_walker *walker, struct jpeg_stream *stream,
                              struct jpeg_walk *walk)
 {
-    const struct jpeg_tables *tables = &walker->tables;
+    const struct jpeg_tables *tables = &walker->codebook.tables;
     struct jpeg_cursor *cursor = &walk->cursor;
     int32_t component = jpeg_block_component(&walker->job.picture, cursor->block);
     bool is_dc = cursor->place == 0;
     uint32_t table = (is_dc ? tables->dc_table : tables->ac_table)[component];
-    uint32_t symbol = jpeg_read_symbol(reader, tables, &walker->lookup, table);
-    uint32_t value = (uint32_t)jpeg_read_value(reader, symbol);
+    const struct jpeg_coefficient read = jpeg_stream_read(stream, &walker->codebook, table);
+    uint32_t symbol = (read.advance - 1) << 4 | read.size;
 
-    uint32_t place = cursor->place + (symbol >> 4) + 1;
+    uint32_t place = cursor->place + read.advance;
     if (is_dc) {
-        walk->tally.luma += component == 0 ? value : 0;
-        walk->tally.blue += component == 1 ? value : 0;
-        walk->tally.red += component == 2 ? value : 0;
+        walk->tally.luma += component == 0 ? (uint32_t)read.value : 0;
+        walk->tally.blue += component == 1 ? (uint32_t)read.value : 0;
+        walk->tally.red += component == 2 ? (uint32_t)read.value : 0;
         walk->is_faulty |= symbol > JPEG_DC_SIZE_MAX || !jpeg_predictors_fit(&walk->tally);
-    } else if (symbol == JPEG_END_OF_BLOCK) {
-        place = 64;
-    } else {
+    } else if (read.advance < 64) {
         walk->is_faulty |= !jpeg_is_coefficient(symbol) || place > 64;
     }
 
     bool ends_block = place >= 64;
     bool ends_mcu = ends_block && cursor->block + 1 == jpeg_mcu_blocks(&walker->job.picture);
-    cursor->bit = (uint32_t)jpeg_reader_position(reader);
+    cursor->bit = stream->bit;
     cursor->block = (uint16_t)(ends_mcu ? 0 : cursor->block + ends_block);
     cursor->place = (uint16_t)(ends_block ? 0 : place);
     walk->tally.mcus += ends_mcu;
@@ -134,13 +134,13 @@ KERNEL_INLINE struct jpeg_walk jpeg_walk_span(const struct jpeg_walker *walker, 
     uint32_t end =
         (uint32_t)lesser((int32_t)((span + 1) * jpeg_span_bits(job)), (int32_t)job->bit_count);
     const uint32_t *words = (const uint32_t *)(job->indexed + jpeg_words_offset(&job->picture));
-    struct jpeg_reader reader = jpeg_reader_at(words, (job->bit_count + 31) / 32, walk.cursor.bit);
+    struct jpeg_stream stream = jpeg_stream_at(words, (job->bit_count + 31) / 32, walk.cursor.bit);
 
     while (walk.cursor.bit < end && !(is_last && walk.tally.mcus >= mcu_count)) {
         if (is_last && !walk.cursor.block && !walk.cursor.place) {
             jpeg_record_mcu(job, &walk);
         }
-        jpeg_step(walker, &reader, &walk);
+        jpeg_step(walker, &stream, &walk);
     }
     return walk;
 }

@@ -29,8 +29,11 @@ struct box {
 };
 
 /* A GPU block indexes one image, cut into at most so many spans. */
+#ifndef SPANS
+#define SPANS 1024
+#endif
 enum {
-    JPEG_SPANS_MAX = 256
+    JPEG_SPANS_MAX = SPANS
 };
 
 struct index_job {
@@ -41,8 +44,17 @@ struct index_job {
 };
 
 /* A GPU block decodes one tile: this many runs of one image. */
+#ifndef TILE
+#define TILE 128
+#endif
+#ifndef TILES_AT_ONCE
+#define TILES_AT_ONCE 5
+#endif
+#ifndef PATCHES_AT_ONCE
+#define PATCHES_AT_ONCE 4
+#endif
 enum {
-    JPEG_TILE_RUNS = 128
+    JPEG_TILE_RUNS = TILE
 };
 
 struct jpeg_job {
@@ -56,7 +68,7 @@ struct jpeg_job {
     uint8_t *planes;  /* scratch, covering `runs` */
     uint32_t *pixels; /* the result, covering `area`: red, green, blue and a spare byte */
     struct picture picture;
-    struct box area;     /* in pixels; x and width are multiples of 4 */
+    struct box area;     /* in pixels; x and width are multiples of 8 */
     struct box runs;     /* in runs across and MCUs down */
     uint32_t first_tile; /* the tiles of the jobs before this one */
 };
@@ -77,8 +89,18 @@ struct axis {
     int32_t visible_end;
 };
 
+/* A GPU block resizes RGB bytes to so much of its output. */
+#ifndef PATCH_H
+#define PATCH_H 32
+#endif
+enum {
+    PATCH_WIDTH = 256,
+    PATCH_HEIGHT = PATCH_H,
+};
+
 struct render_job {
     const uint8_t *source;
+    const struct jpeg_job *jpeg; /* for a GPU's resample: if set, its planes are the source */
     uint8_t *target;
     int32_t row_stride; /* of the source, in elements */
     int32_t pixel_stride;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <math.h>
+#include <stdalign.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -10,9 +11,13 @@
 #ifdef __CUDACC__
 #define KERNEL_INLINE static __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
+#define LOAD_CONSTANT(address) __ldg(address) /* of memory that the kernel never writes */
 #else
 #define KERNEL_INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 64")
+#define ROLLED _Pragma("GCC unroll 1")
+#define LOAD_CONSTANT(address) (*(address))
 #endif
 
 KERNEL_INLINE int32_t lesser(int32_t left, int32_t right)
@@ -25,7 +30,81 @@ KERNEL_INLINE int32_t greater(int32_t left, int32_t right)
     return left > right ? left : right;
 }
 
-KERNEL_INLINE uint32_t clamp_to_byte(int32_t value)
+KERNEL_INLINE int32_t within(int32_t value, int32_t lowest, int32_t highest)
 {
-    return (uint32_t)lesser(greater(value, 0), 255);
+    return lesser(greater(value, lowest), highest);
+}
+
+/* To between 0 and 1, which a GPU does as it rounds. */
+KERNEL_INLINE float unit_clamp(float value)
+{
+#ifdef __CUDACC__
+    return __saturatef(value);
+#else
+    return fminf(fmaxf(value, 0), 1);
+#endif
+}
+
+/* Clamps each to a byte. The first is the lowest. */
+KERNEL_INLINE uint32_t pack_bytes(int32_t first, int32_t second, int32_t third, int32_t fourth)
+{
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 720
+    uint32_t word = 0;
+    asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(fourth), "r"(third));
+    asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(second), "r"(first));
+    return word;
+#else
+    return (uint32_t)within(first, 0, 255) | (uint32_t)within(second, 0, 255) << 8 |
+           (uint32_t)within(third, 0, 255) << 16 | (uint32_t)within(fourth, 0, 255) << 24;
+#endif
+}
+
+KERNEL_INLINE int32_t byte_of(uint32_t word, int32_t index)
+{
+#ifdef __CUDACC__
+    return (int32_t)__byte_perm(word, 0, 0x4440 + index);
+#else
+    return (int32_t)(word >> 8 * index & 255);
+#endif
+}
+
+/* To an address that is a multiple of 16. */
+KERNEL_INLINE void store_four_words(void *target, const uint32_t words[4])
+{
+#ifdef __CUDACC__
+    *(uint4 *)target = {words[0], words[1], words[2], words[3]};
+#else
+    memcpy(target, words, 4 * sizeof *words);
+#endif
+}
+
+KERNEL_INLINE void prefetch(const void *address)
+{
+#ifdef __CUDACC__
+#ifndef PREFETCH
+#define PREFETCH 1
+#endif
+#if PREFETCH == 1
+    asm volatile("prefetch.global.L1 [%0];" : : "l"(address));
+#elif PREFETCH == 2
+    asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+#elif PREFETCH == 3
+    __shared__ uint32_t sink[256];
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;"
+                 :
+                 : "r"((uint32_t)__cvta_generic_to_shared(&sink[threadIdx.x])), "l"(address));
+#endif
+#else
+    __builtin_prefetch(address);
+#endif
+}
+
+/* The 32 bits that begin `count` modulo 32 bits into a pair of words. */
+KERNEL_INLINE uint32_t funnel_left(uint32_t high, uint32_t low, uint32_t count)
+{
+#ifdef __CUDACC__
+    return __funnelshift_l(low, high, count);
+#else
+    return (uint32_t)(((uint64_t)high << 32 | low) << count % 32 >> 32);
+#endif
 }

@@ -46,6 +46,17 @@ KERNEL_INLINE float tap_weight(const struct taps *taps, float position)
     return 1 - fabsf(position - taps->centre) * taps->slope;
 }
 
+/* What undoes the sum of the weights. Padding has no taps, and gets 0. */
+KERNEL_INLINE float taps_normaliser(const struct taps *taps)
+{
+    float sum = 0;
+    ROLLED
+    for (int32_t tap = taps->begin; tap < taps->end; tap++) {
+        sum += tap_weight(taps, (float)tap);
+    }
+    return sum > 0 ? 1 / sum : 0;
+}
+
 KERNEL_INLINE int32_t target_index(const struct render *render, const struct render_job *job,
                                    int32_t pixel, int32_t channel)
 {
@@ -73,11 +84,11 @@ KERNEL_INLINE bool converts_in_float(const struct render *render)
 }
 
 /* Writes one element of the output, given the resampled value that belongs there. */
-KERNEL_INLINE void finish_resampled(const struct render *render, const struct render_job *job,
-                                    int32_t pixel, int32_t channel, float value)
+KERNEL_INLINE void finish_resampled(const struct render *render, void *target, int32_t element,
+                                    int32_t channel, float value)
 {
     value = apply_affine(render, channel, round_resampled(render, value));
-    store_float(render->target_type, job->target, target_index(render, job, pixel, channel), value);
+    store_float(render->target_type, target, element, value);
 }
 
 KERNEL_INLINE void remap_element(const struct render *render, const struct render_job *job,
@@ -102,10 +113,4 @@ KERNEL_INLINE void remap_element(const struct render *render, const struct rende
         }
         store_double(render->target_type, job->target, to, value);
     }
-}
-
-/* Whether a job's source is a decoded JPEG, whose pixels can be read as words. */
-KERNEL_INLINE bool has_packed_pixels(const struct render *render, const struct render_job *job)
-{
-    return render->source_type == DTYPE_UINT8 && render->channels == 3 && job->pixel_stride == 4;
 }

@@ -30,3 +30,8 @@ static inline bool error_from_wire(struct error *error, const Gpufeed__Error *wi
     bool is_known = code > ERROR_NONE && code <= ERROR_BUSY;
     return fail(error, is_known ? code : ERROR_SYSTEM, "%s", wire ? wire->message : "");
 }
+
+/* The window that goes with Demand.group_size, in groups. */
+enum {
+    FAST_GROUPS_AHEAD = 4
+};

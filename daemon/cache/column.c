@@ -161,7 +161,8 @@ bool column_store(const struct column *column, const struct arrival *arrival, st
         return true;
     }
     if (!region_write(region, offset, arrival->address, arrival->bytes,
-                      device_between(arrival->device, target), error)) {
+                      device_between(arrival->device, target),
+                      device_is_host(target) ? NULL : arrival->copies, error)) {
         return false;
     }
     *placement = (struct placement){target, offset};

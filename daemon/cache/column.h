@@ -128,6 +128,7 @@ struct arrival {
     const uint8_t *address;
     uint64_t bytes;
     struct device *device; /* whose memory that is: the host's, or the target's */
+    struct copies *copies; /* if it is pinned: those for a GPU that the caller will queue */
 };
 
 /*

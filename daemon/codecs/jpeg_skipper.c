@@ -64,7 +64,7 @@ VECTORIZED static void fill_strides(uint16_t *strides, const struct jpeg_huffman
 void jpeg_skipper_initialize(struct jpeg_skipper *skipper, const struct jpeg_tables *tables)
 {
     skipper->tables = tables;
-    jpeg_lookup_fill(&skipper->lookup, tables, 0, 1);
+    jpeg_lookup_fill(&skipper->lookup, tables);
     fill_strides(skipper->strides[0], &tables->huffman[2]);
     fill_strides(skipper->strides[1], &tables->huffman[3]);
 }

@@ -315,7 +315,7 @@ struct device *cuda_device_create(uv_loop_t *loop, int ordinal, struct amount bu
         /* Processes take turns on a GPU, and each turn that the daemon takes costs the trainers. */
         .group_samples = 1024,
         .group_bytes = 32 * MIB,
-        .direct_copy_bytes = cuda.copy_batch ? 4 * KIB : 32 * KIB,
+        .direct_copy_bytes = cuda.copy_batch ? 16 * KIB : 32 * KIB,
     };
     gpu->ordinal = ordinal;
     gpu->device.has_descriptors = cuda_exports_descriptors(ordinal);

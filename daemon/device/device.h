@@ -98,6 +98,22 @@ static inline struct device *device_between(struct device *one, struct device *o
     return device_is_host(one) ? other : one;
 }
 
+static inline void copies_add(struct copies *copies, void *target, const void *source, size_t bytes)
+{
+    copies->targets[copies->count] = target;
+    copies->sources[copies->count] = source;
+    copies->sizes[copies->count++] = bytes;
+}
+
+/* Leaves none. */
+MUST_CHECK static inline bool copies_queue(struct copies *copies, struct device *gpu,
+                                           struct error *error)
+{
+    bool queued = !copies->count || gpu->operations->copy_many(gpu, copies, error);
+    copies->count = 0;
+    return queued;
+}
+
 MUST_CHECK struct device *host_device_create(uv_loop_t *loop, struct amount budget,
                                              unsigned threads, struct error *error);
 

@@ -178,7 +178,7 @@ void region_truncate(struct region *region)
 }
 
 bool region_write(const struct region *region, uint64_t offset, const uint8_t *source,
-                  uint64_t bytes, struct device *via, struct error *error)
+                  uint64_t bytes, struct device *via, struct copies *copies, struct error *error)
 {
     if (device_is_host(region->device)) {
         /* Only to save a fault for each page. */
@@ -188,7 +188,9 @@ bool region_write(const struct region *region, uint64_t offset, const uint8_t *s
     /* A segment at a time, because CUDA refuses a copy that spans two pinned ranges. */
     while (bytes) {
         uint64_t length = MIN(bytes, region->segment_bytes - offset % region->segment_bytes);
-        if (!via->operations->copy(via, region->base + offset, source, length, error)) {
+        if (copies && copies->count < COPIES_MAX) {
+            copies_add(copies, region->base + offset, source, length);
+        } else if (!via->operations->copy(via, region->base + offset, source, length, error)) {
             return false;
         }
         offset += length;

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "daemon/device/lane.h"
 #include "daemon/feed/job.h"
+#include "proto/messages.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -20,6 +21,7 @@ struct feed {
     uint64_t demands;
     uint64_t generation;
     uint64_t demanded;
+    uint64_t full_group_size;
 
     /* How far that has got. */
     struct position position; /* of the first batch that has not been begun */
@@ -142,6 +144,28 @@ static void meet_setback(struct feed *feed)
     feed->is_setback_told = true;
 }
 
+/*
+ * A group's last reads leave most threads idle, so the next may be fetched beside it. That takes
+ * ample memory, and free slots for all of them, since either may be the first to finish.
+ */
+static bool may_fetch_beside(const struct feed *feed)
+{
+    const struct plan *plan = feed->workshop.plan;
+    uint64_t batches = feed->group_size;
+    for (const struct job *job = feed->jobs; job; job = job->next) {
+        batches += job->group.batch_count - job->group.slotted_count;
+    }
+    for (size_t field = 0; field < plan->field_count; field++) {
+        if (shape_varies(&plan->recipes[field].shape) ||
+            ring_free_slots(&feed->workshop.ring, field) < batches) {
+            return false;
+        }
+    }
+    uint64_t room = ledger_room(&feed->workshop.intake->host->ledger, FOR_WORK);
+    return feed->jobs->first_batch && !feed->needs_hold &&
+           batches * plan->order.batch_size <= room / 2 / MAX(plan->stored_bytes, 1);
+}
+
 static bool may_begin_job(const struct feed *feed)
 {
     if (feed->ended || feed->setback.kind || feed->begun >= feed->demanded) {
@@ -149,7 +173,7 @@ static bool may_begin_job(const struct feed *feed)
     }
     const struct job *last = feed->jobs ? feed->jobs->prev : NULL;
     if (!last || last->stage < STAGE_RENDER) {
-        return !last;
+        return !last || (last->stage == STAGE_FETCH && may_fetch_beside(feed));
     }
     /* Rows that no cache takes stay in memory until their group is out, and the next needs as much.
      */
@@ -169,7 +193,7 @@ static bool begin_job(struct feed *feed, struct error *error)
     feed->begun += count;
     /* A feed that keeps up has finished each group before it is asked for the next. */
     job->is_overdue = feed->jobs || !job->first_batch;
-    feed->group_size = MIN(feed->group_size * RAMP, feed->workshop.plan->group_size);
+    feed->group_size = MIN(feed->group_size * RAMP, feed->full_group_size);
     DL_APPEND(feed->jobs, job);
     if (feed->needs_hold) {
         ledger_prolong(&feed->workshop.intake->host->ledger);
@@ -227,6 +251,8 @@ struct feed *feed_create(struct intake *intake, struct pool *drawers, const Gpuf
         free(feed);
         return NULL;
     }
+    ring.size = plan->glance ? 1 : plan->window_size + BATCHES_IN_USE;
+    feed->full_group_size = plan->group_size;
     feed->workshop = (struct workshop){intake, drawers, plan, ring, outlet, rewind_to, pump};
     lanes_add_user(plan->device->lanes);
     for (size_t field = 0; field < plan->field_count; field++) {
@@ -264,6 +290,15 @@ static void begin_generation(struct feed *feed, const Gpufeed__Demand *demand)
     abandon_from(feed->jobs);
 }
 
+static void enlarge_groups(struct feed *feed, uint64_t size)
+{
+    size = MIN(size, feed->workshop.plan->group_size_max);
+    if (size > feed->full_group_size) {
+        feed->full_group_size = size;
+        feed->workshop.ring.size = FAST_GROUPS_AHEAD * size + BATCHES_IN_USE;
+    }
+}
+
 bool feed_demand(struct feed *feed, const Gpufeed__Demand *demand, struct error *error)
 {
     if (!demand->generation || demand->generation < feed->generation) {
@@ -279,6 +314,7 @@ bool feed_demand(struct feed *feed, const Gpufeed__Demand *demand, struct error 
     if (demand->generation > feed->generation) {
         begin_generation(feed, demand);
     }
+    enlarge_groups(feed, demand->group_size);
     feed->demanded = MAX(feed->demanded, demand->batches);
     pump(&feed->workshop);
     return true;

@@ -8,9 +8,9 @@
  *     render    the device's threads launch the kernels and wait        render.c
  *     announce  the loop tells the client, in order                     announce.c
  *
- * One group at a time is in the first three stages, and any number are being rendered. A job never
- * waits for its client: one that finds no slot or no memory is dropped and begun again (setback.c).
- * So a client that has stopped holds nothing but its slots.
+ * One group at a time is in the first two stages, and several may be in each of the others. A job
+ * never waits for its client: one that finds no slot or no memory is dropped and begun again
+ * (setback.c). So a client that has stopped holds nothing but its slots.
  */
 #pragma once
 

@@ -185,7 +185,7 @@ static size_t wave_loads(const struct fetch *fetch, const struct column *column)
 {
     size_t rows = fetch->request.row_count;
     if (column->is_dense) {
-        return clamp(rows / ((size_t)2 * READER_THREADS), 1, WAVE_LOADS_MAX);
+        return clamp(rows / ((size_t)2 * reader_threads(fetch->intake->reader)), 1, WAVE_LOADS_MAX);
     }
     bool may_launch = fetch->request.is_urgent && !device_is_host(fetch->request.device);
     size_t share = (rows - fetch->cursor % rows) / intake_width(fetch->intake);

@@ -14,8 +14,8 @@ void axis_crop(struct axis *axis, int32_t offset, int32_t size)
 {
     axis->first += axis->step * offset;
     axis->size = size;
-    axis->visible_begin = lesser(greater(axis->visible_begin - offset, 0), size);
-    axis->visible_end = lesser(greater(axis->visible_end - offset, 0), size);
+    axis->visible_begin = within(axis->visible_begin - offset, 0, size);
+    axis->visible_end = within(axis->visible_end - offset, 0, size);
 }
 
 void axis_flip(struct axis *axis)

@@ -228,9 +228,7 @@ bool group_count_slots(const struct group *group, const struct ring *ring,
     const struct plan *plan = group->plan;
     *shortage = (struct shortage){0};
     for (size_t field = 0; field < plan->field_count; field++) {
-        const struct ring_field *slots = &ring->fields[field];
-        size_t lacking =
-            group->batch_count - MIN(group->batch_count, slots->slot_count - slots->taken_count);
+        size_t lacking = group->batch_count - MIN(group->batch_count, ring_free_slots(ring, field));
         uint64_t bytes = 0;
         if (lacking > shortage->batches &&
             shape_bytes(&plan->recipes[field].shape, plan->order.batch_size, &bytes)) {

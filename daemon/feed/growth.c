@@ -17,8 +17,8 @@ bool growth_plan(struct growth *growth, const struct ring *ring, const struct pl
     const struct ring_field *field = &ring->fields[shortage.field];
     growth->field = shortage.field;
     growth->slot_bytes = round_up(MAX(shortage.bytes, 1), SLOT_ALIGNMENT);
-    growth->vital_slots = field->slot_count ? field->taken_count < BATCHES_IN_USE
-                                            : MIN(plan->ring_size, BATCHES_IN_USE);
+    growth->vital_slots =
+        field->slot_count ? field->taken_count < BATCHES_IN_USE : MIN(ring->size, BATCHES_IN_USE);
     growth->segment = NULL;
     growth->error.code = ERROR_NONE;
 
@@ -26,13 +26,13 @@ bool growth_plan(struct growth *growth, const struct ring *ring, const struct pl
         /* A few sizes of slot serve batches of all shapes. Nobody knows how many need this one. */
         growth->slot_bytes = power_of_two_above(growth->slot_bytes);
         growth->slots = MAX(field->bytes / 2 / growth->slot_bytes, 1);
-    } else if (field->slot_count < plan->ring_size) {
-        growth->slots = plan->ring_size - field->slot_count;
+    } else if (field->slot_count < ring->size) {
+        growth->slots = ring->size - field->slot_count;
     } else {
         growth->slots = MAX(field->slot_count / 2, shortage.batches);
     }
 
-    if (field->taken_count >= plan->ring_size) {
+    if (field->taken_count >= ring->size) {
         uint64_t limit = plan->device->ledger.budget / SHARES_OF_BUDGET;
         growth->slots = MIN(growth->slots, (limit - MIN(field->bytes, limit)) / growth->slot_bytes);
     }

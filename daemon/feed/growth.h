@@ -1,5 +1,5 @@
 /*
- * When a ring grows, and by how much. It starts at the plan's size. Past that it grows only for
+ * When a ring grows, and by how much. Past the size that its window needs, it grows only for
  * batches that the client keeps, and only up to a share of the budget.
  */
 #pragma once

@@ -12,6 +12,7 @@ struct indexing {
     struct lane *lane; /* or NULL */
     struct claim claim;
     struct index_job *jobs[WAVE_LOADS_MAX]; /* for each load, or NULL */
+    struct copies copies;                   /* from the lane to the GPU's cache */
 };
 
 /* Queues the work. The worker is then free for the other loads. */

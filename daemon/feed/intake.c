@@ -143,7 +143,8 @@ static bool decode(struct load *load, struct device *host, struct error *error)
            device->operations->wait(device, error);
 }
 
-static bool store(struct load *load, struct device *device, struct error *error)
+static bool store(struct load *load, struct device *device, struct copies *copies,
+                  struct error *error)
 {
     const struct column *column = load->column;
     struct device *host = device->host;
@@ -152,6 +153,7 @@ static bool store(struct load *load, struct device *device, struct error *error)
         .address = load->indexed ? load->indexed : load->payload.buffer.data,
         .bytes = load->payload.buffer.size,
         .device = host,
+        .copies = load->indexed ? copies : NULL,
     };
     if (load->tries_device && !column_store(column, &arrival, device, &load->placement, error)) {
         return false;
@@ -171,11 +173,11 @@ static bool keep_indexed(struct load *load, struct ledger *ledger, struct error 
     return true;
 }
 
-static void finish_load(struct load *load, struct device *device)
+static void finish_load(struct load *load, struct device *device, struct copies *copies)
 {
     struct error error;
     bool finished = (load->indexed || decode(load, device->host, &error)) &&
-                    (!load->keeps || store(load, device, &error)) &&
+                    (!load->keeps || store(load, device, copies, &error)) &&
                     (!load->indexed || load->placement.device ||
                      keep_indexed(load, &device->host->ledger, &error));
     if (!finished) {
@@ -184,11 +186,11 @@ static void finish_load(struct load *load, struct device *device)
 }
 
 /* Those that the GPU was given, or the others. */
-static void finish_loads(struct wave *wave, const struct indexing *indexing, bool were_given)
+static void finish_loads(struct wave *wave, struct indexing *indexing, bool were_given)
 {
     for (size_t index = 0; index < wave->load_count; index++) {
         if (!wave->loads[index].error && (indexing->jobs[index] != NULL) == were_given) {
-            finish_load(&wave->loads[index], wave->device);
+            finish_load(&wave->loads[index], wave->device, &indexing->copies);
         }
     }
 }
@@ -205,6 +207,7 @@ static void decode_wave(struct task *task, unsigned thread)
     }
     if (is_sound) {
         finish_loads(wave, &indexing, true);
+        is_sound = copies_queue(&indexing.copies, wave->device, &error);
     }
     struct error later;
     is_sound = indexing_end(&indexing, wave, is_sound ? &error : &later) && is_sound;
@@ -260,7 +263,7 @@ static void wave_read(struct task *task)
 
 size_t intake_width(const struct intake *intake)
 {
-    return (size_t)2 * MAX(pool_threads(intake->host->pool), READER_THREADS);
+    return (size_t)2 * MAX(pool_threads(intake->host->pool), reader_threads(intake->reader));
 }
 
 static bool has_room_for(const struct intake *intake, const struct wave *wave)

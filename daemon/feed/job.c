@@ -142,7 +142,7 @@ static void fetched(void *context)
     job->workshop->changed(job->workshop);
 }
 
-/* Ends the event, as the fetch may end the job before it returns. */
+/* The fetch may end the job before this returns. */
 static void begin_fetch(struct job *job)
 {
     struct group *group = &job->group;
@@ -161,7 +161,6 @@ static void begin_fetch(struct job *job)
     group->fetch = fetch_create(job->workshop->intake, &request, &group->error);
     if (!group->fetch) {
         fail_job(job);
-        job->workshop->changed(job->workshop);
         return;
     }
     job->stage = STAGE_FETCH;
@@ -248,7 +247,6 @@ static void provide_slots(struct job *job, bool may_grow)
     } else {
         shorten(job, job->group.batch_count - shortage.batches);
         begin_fetch(job);
-        return;
     }
     workshop->changed(workshop);
 }

@@ -12,6 +12,7 @@ enum {
     FEW_BITS = 12,
     ROUNDS = 6,
     ROUNDS_FOR_FEW_BITS = 12,
+    STRETCH_MAX = 128,
 };
 
 struct permutation {
@@ -40,18 +41,39 @@ static struct permutation permutation_for(uint64_t length, uint64_t key)
 }
 
 /* Adding, where the usual network has an exclusive or, lets odd permutations come up too. */
-static uint64_t permute(const struct permutation *permutation, uint64_t value)
+static void pass_network(const struct permutation *permutation, uint64_t *values, size_t count)
 {
-    do {
-        uint64_t low = value & permutation->low_mask;
-        uint64_t high = value >> permutation->low_bits;
-        for (int round = 0; round < permutation->rounds; round += 2) {
+    for (int round = 0; round < permutation->rounds; round += 2) {
+        for (size_t index = 0; index < count; index++) {
+            uint64_t low = values[index] & permutation->low_mask;
+            uint64_t high = values[index] >> permutation->low_bits;
             high = (high + mix(low ^ permutation->keys[round])) & permutation->high_mask;
             low = (low + mix(high ^ permutation->keys[round + 1])) & permutation->low_mask;
+            values[index] = high << permutation->low_bits | low;
         }
-        value = high << permutation->low_bits | low;
-    } while (value >= permutation->length);
-    return value;
+    }
+}
+
+/* Several walks go side by side, since each is one long chain of products and an unlikely exit. */
+static void permute(const struct permutation *permutation, uint64_t *values, size_t count)
+{
+    uint64_t walking[STRETCH_MAX];
+    size_t places[STRETCH_MAX];
+    for (size_t index = 0; index < count; index++) {
+        walking[index] = values[index];
+        places[index] = index;
+    }
+    while (count) {
+        pass_network(permutation, walking, count);
+        size_t left = 0;
+        for (size_t index = 0; index < count; index++) {
+            values[places[index]] = walking[index];
+            walking[left] = walking[index];
+            places[left] = places[index];
+            left += walking[index] >= permutation->length;
+        }
+        count = left;
+    }
 }
 
 static uint64_t global_batch(const struct order *order)
@@ -121,48 +143,47 @@ static uint64_t pick(const struct population *population, uint64_t key)
     return low;
 }
 
-/* Keeps the permutation of one pass through the population, since a batch rarely spans two. */
-struct shuffler {
-    const struct order *order;
-    uint64_t epoch;
-    uint64_t pass;
-    struct permutation permutation;
-};
-
-static uint64_t member_at(struct shuffler *shuffler, uint64_t place)
+/* The members at consecutive places of an epoch, within one pass through the population. */
+static void draw_stretch(const struct order *order, uint64_t epoch, uint64_t first,
+                         uint64_t *members, size_t count)
 {
-    const struct order *order = shuffler->order;
     const struct population *population = &order->population;
     if (population->sums) {
-        return pick(population,
-                    mix_in(random_key(order->seed, STREAM_WEIGHTED, shuffler->epoch), place));
+        uint64_t key = random_key(order->seed, STREAM_WEIGHTED, epoch);
+        for (size_t index = 0; index < count; index++) {
+            members[index] = pick(population, mix_in(key, first + index));
+        }
+        return;
     }
-    uint64_t pass = place < population->count ? 0 : place / population->count;
-    place -= pass * population->count;
-    if (!order->shuffle) {
-        return place;
+    uint64_t pass = first / population->count;
+    for (size_t index = 0; index < count; index++) {
+        members[index] = first - pass * population->count + index;
     }
-    if (!shuffler->permutation.length || pass != shuffler->pass) {
-        uint64_t key = random_key(order->seed, STREAM_ORDER, shuffler->epoch);
-        shuffler->permutation = permutation_for(population->count, pass ? mix_in(~key, pass) : key);
-        shuffler->pass = pass;
+    if (order->shuffle) {
+        uint64_t key = random_key(order->seed, STREAM_ORDER, epoch);
+        const struct permutation permutation =
+            permutation_for(population->count, pass ? mix_in(~key, pass) : key);
+        permute(&permutation, members, count);
     }
-    return permute(&shuffler->permutation, place);
 }
 
 void order_draw(const struct order *order, struct position position, uint64_t *rows,
                 int64_t *indices)
 {
-    struct shuffler shuffler = {.order = order, .epoch = position.epoch};
+    const struct population *population = &order->population;
     uint64_t start = order_batch_start(order, position);
     uint64_t count = order_batch_rows(order, position);
-
-    for (uint64_t row = 0; row < count; row++) {
+    for (uint64_t row = 0; row < count;) {
         /* Padding repeats the epoch from its start, so it is real data. */
-        bool is_padding = start + row >= order->length;
-        uint64_t place = is_padding ? (start + row) % order->length : start + row;
-        rows[row] = row_of(&order->population, member_at(&shuffler, place));
-        indices[row] = is_padding ? -1 : (int64_t)rows[row];
+        uint64_t place = (start + row) % order->length;
+        uint64_t stretch = MIN(MIN(count - row, STRETCH_MAX), order->length - place);
+        stretch = MIN(stretch, population->count - place % population->count);
+        draw_stretch(order, position.epoch, place, rows + row, stretch);
+        row += stretch;
+    }
+    for (uint64_t row = 0; row < count; row++) {
+        rows[row] = row_of(population, rows[row]);
+        indices[row] = start + row < order->length ? (int64_t)rows[row] : -1;
     }
 }
 

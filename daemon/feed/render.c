@@ -5,7 +5,7 @@
 
 enum {
     ALIGNMENT = 16,
-    ROW_COPIES_MAX = 2,
+    ROW_COPIES_MAX = 3,
 };
 
 /* Memory that is handed out in order. With no base it is only counted. */
@@ -69,11 +69,8 @@ static bool copies_directly(const struct round *round, const struct sample *samp
 
 static void add_copy(struct round *round, void *target, const void *source, uint64_t bytes)
 {
-    struct copies *copies = &round->copies;
     if (round->claim) {
-        copies->targets[copies->count] = target;
-        copies->sources[copies->count] = source;
-        copies->sizes[copies->count++] = bytes;
+        copies_add(&round->copies, target, source, bytes);
     }
 }
 
@@ -89,7 +86,7 @@ static const void *bring(struct round *round, const struct sample *sample, const
     return sample->whereabouts == SAMPLE_ON_HOST ? stage(round, part, bytes) : part;
 }
 
-/* Of the entropy-coded data, only the rows under the crop cross the bus. */
+/* Of the entries and the coded data, only the rows under the crop cross the bus. */
 static void bring_jpeg(struct round *round, const struct sample *sample, struct jpeg_job *job)
 {
     jpeg_job_locate(job, sample->address, sample->bytes);
@@ -98,13 +95,15 @@ static void bring_jpeg(struct round *round, const struct sample *sample, struct 
     }
     jpeg_job_trim(job);
     job->words = bring(round, sample, job->words, job->word_count * sizeof *job->words);
-
-    ptrdiff_t entries_offset = (const uint8_t *)job->entries - sample->address;
     uint64_t entries = (uint64_t)jpeg_runs_across(&job->picture) * (uint64_t)job->runs.height;
-    const uint8_t *head = bring(round, sample, sample->address,
-                                (uint64_t)entries_offset + entries * sizeof *job->entries);
-    job->tables = (const struct jpeg_tables *)head;
-    job->entries = head ? (const struct jpeg_entry *)(head + entries_offset) : NULL;
+    job->entries = bring(round, sample, job->entries, entries * sizeof *job->entries);
+    job->tables = bring(round, sample, job->tables, sizeof *job->tables);
+}
+
+/* A GPU resizes from a JPEG's planes, with no pixels in between. */
+static bool needs_pixels(const struct round *round)
+{
+    return device_is_host(round->device) || round->passes[0].kernel != KERNEL_RESAMPLE;
 }
 
 /* Decodes just what the first pass reads, and points its job at the result. */
@@ -121,7 +120,12 @@ static void plan_decoding(struct round *round, const struct sample *sample,
     uint64_t runs = (uint64_t)job.runs.width * (uint64_t)job.runs.height;
     uint64_t pixels = (uint64_t)job.area.width * (uint64_t)job.area.height;
     job.planes = take(&round->scratch, (uint64_t)jpeg_plane_offset(&job, job.picture.components));
-    job.pixels = (uint32_t *)take(&round->scratch, pixels * sizeof *job.pixels);
+    if (needs_pixels(round)) {
+        job.pixels = (uint32_t *)take(&round->scratch, pixels * sizeof *job.pixels);
+    } else if (round->claim) {
+        first->jpeg =
+            staged(round, (const struct jpeg_job *)round->jpeg.jobs + round->jpeg.job_count);
+    }
     round->jpeg.tile_count += (uint32_t)divide_up(runs, JPEG_TILE_RUNS);
     add_job(&round->jpeg, &job, sizeof job);
 
@@ -266,15 +270,6 @@ static bool launch(const struct round *round, struct launch launch, enum kernel 
     return round->device->operations->launch(round->device, &launch, error);
 }
 
-static bool queue_copies(struct round *round, struct error *error)
-{
-    struct device *device = round->device;
-    bool queued =
-        !round->copies.count || device->operations->copy_many(device, &round->copies, error);
-    round->copies.count = 0;
-    return queued;
-}
-
 static bool run_round(struct round *round, struct lane *lane, const struct claim *claim,
                       uint64_t first, uint64_t rows, struct error *error)
 {
@@ -282,15 +277,17 @@ static bool run_round(struct round *round, struct lane *lane, const struct claim
     begin_round(round, claim, rows);
     for (uint64_t row = first; row < first + rows; row++) {
         plan_row(round, row, &samples[row]);
-        if (round->copies.count + ROW_COPIES_MAX > COPIES_MAX && !queue_copies(round, error)) {
+        if (round->copies.count + ROW_COPIES_MAX > COPIES_MAX &&
+            !copies_queue(&round->copies, round->device, error)) {
             return false;
         }
     }
 
-    bool launched = queue_copies(round, error) && lane_upload(lane, claim, error) &&
+    bool launched = copies_queue(&round->copies, round->device, error) &&
+                    lane_upload(lane, claim, error) &&
                     launch(round, round->gather, KERNEL_GATHER, error) &&
                     launch(round, round->jpeg, KERNEL_JPEG_BLOCKS, error) &&
-                    launch(round, round->jpeg, KERNEL_JPEG_COLOUR, error);
+                    (!needs_pixels(round) || launch(round, round->jpeg, KERNEL_JPEG_COLOUR, error));
     for (size_t index = 0; launched && index < round->recipe->pass_count; index++) {
         launched = launch(round, round->passes[index], round->passes[index].kernel, error);
     }

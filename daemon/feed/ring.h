@@ -29,6 +29,7 @@ struct ring_field {
 };
 
 struct ring {
+    uint64_t size; /* the slots that each field should have, if no batches are kept */
     struct ring_field *fields;
     struct slot *slots;
     size_t slot_count;
@@ -47,6 +48,11 @@ void ring_finalize(struct ring *ring);
 /* Cuts a segment into free slots. On success the segment is the ring's. */
 MUST_CHECK bool ring_add(struct ring *ring, size_t field, struct segment *segment,
                          uint64_t slot_bytes, struct error *error);
+
+static inline uint64_t ring_free_slots(const struct ring *ring, size_t field)
+{
+    return ring->fields[field].slot_count - ring->fields[field].taken_count;
+}
 
 /* A free slot of at least that size, or NO_SLOT. */
 uint32_t ring_take(struct ring *ring, size_t field, uint64_t bytes);

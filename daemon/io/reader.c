@@ -19,7 +19,7 @@
 struct reader {
     struct pool *pool;
     unsigned ring_count; /* all threads have a ring, or none has */
-    struct io_uring rings[READER_THREADS];
+    struct io_uring rings[READER_THREADS_MAX];
 };
 
 /* A read in progress. */
@@ -36,9 +36,9 @@ static void close_rings(struct reader *reader)
     }
 }
 
-static void open_rings(struct reader *reader)
+static void open_rings(struct reader *reader, unsigned count)
 {
-    for (; reader->ring_count < READER_THREADS; reader->ring_count++) {
+    for (; reader->ring_count < count; reader->ring_count++) {
         int result = io_uring_queue_init(READS_MAX, &reader->rings[reader->ring_count], 0);
         if (result < 0) {
             log_warning("io_uring is refused (%s), so files are read with pread",
@@ -49,14 +49,15 @@ static void open_rings(struct reader *reader)
     }
 }
 
-struct reader *reader_create(uv_loop_t *loop, struct error *error)
+struct reader *reader_create(uv_loop_t *loop, unsigned cores, struct error *error)
 {
     struct reader *reader = allocate(1, sizeof *reader, error);
     if (!reader) {
         return NULL;
     }
-    open_rings(reader);
-    reader->pool = pool_create(loop, "reader", READER_THREADS, error);
+    unsigned threads = (unsigned)clamp(cores, READER_THREADS_MIN, READER_THREADS_MAX);
+    open_rings(reader, threads);
+    reader->pool = pool_create(loop, "reader", threads, error);
     if (!reader->pool) {
         reader_destroy(reader);
         return NULL;
@@ -71,6 +72,11 @@ void reader_destroy(struct reader *reader)
         close_rings(reader);
         free(reader);
     }
+}
+
+unsigned reader_threads(const struct reader *reader)
+{
+    return pool_threads(reader->pool);
 }
 
 const char *reader_method(const struct reader *reader)

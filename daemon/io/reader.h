@@ -10,7 +10,9 @@
 #include <stdint.h>
 
 enum {
-    READER_THREADS = 8,
+    /* Few cores still need reads in flight. Many are needed to copy from the page cache. */
+    READER_THREADS_MIN = 8,
+    READER_THREADS_MAX = 16,
     READS_MAX = 32, /* in one call, which also bounds a thread's open files */
 };
 
@@ -34,8 +36,10 @@ enum {
 
 struct reader;
 
-MUST_CHECK struct reader *reader_create(uv_loop_t *loop, struct error *error);
+MUST_CHECK struct reader *reader_create(uv_loop_t *loop, unsigned cores, struct error *error);
 void reader_destroy(struct reader *reader);
+
+unsigned reader_threads(const struct reader *reader);
 
 /* "io_uring" or "pread". */
 const char *reader_method(const struct reader *reader);

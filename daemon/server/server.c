@@ -116,7 +116,7 @@ static bool start_parts(struct server *server, const struct server_options *opti
     server->cache.errands = pool_create(loop, "errand", ERRAND_THREADS, error);
     server->scanners = pool_create(loop, "scanner", SCANNER_THREADS, error);
     server->drawers = pool_create(loop, "drawer", DRAWER_THREADS, error);
-    server->intake.reader = reader_create(loop, error);
+    server->intake.reader = reader_create(loop, pool_threads(server->devices->host->pool), error);
     return server->cache.errands && server->scanners && server->drawers && server->intake.reader &&
            server->intake.unpackers;
 }

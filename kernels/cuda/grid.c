@@ -16,7 +16,7 @@ const char *const cuda_function_names[FUNCTION_COUNT] = {
     [FUNCTION_GATHER + 4] = "gather_16",    [FUNCTION_JPEG_BLOCKS] = "jpeg_blocks",
     [FUNCTION_JPEG_COLOUR] = "jpeg_colour", [FUNCTION_REMAP] = "remap",
     [FUNCTION_RESAMPLE] = "resample",       [FUNCTION_DIGEST] = "digest",
-    [FUNCTION_JPEG_INDEX] = "jpeg_index",
+    [FUNCTION_JPEG_INDEX] = "jpeg_index",   [FUNCTION_RESAMPLE_RGB] = "resample_rgb",
 };
 
 static unsigned blocks_for(uint64_t items, uint64_t items_per_block)
@@ -56,10 +56,19 @@ static struct grid remap_grid(const struct launch *launch)
 
 static struct grid resample_grid(const struct launch *launch)
 {
+    const struct render *render = &launch->render;
+    uint64_t width = (uint64_t)render->largest_width;
+    uint64_t height = (uint64_t)render->largest_height;
+    if (render->source_type == DTYPE_UINT8 && render->channels == 3) {
+        return (struct grid){
+            FUNCTION_RESAMPLE_RGB,
+            {launch->job_count, blocks_for(height, PATCH_HEIGHT), blocks_for(width, PATCH_WIDTH)},
+            {PATCH_WIDTH, 1, 1},
+        };
+    }
     return (struct grid){
         FUNCTION_RESAMPLE,
-        {launch->job_count, blocks_for((uint64_t)launch->render.largest_width, BLOCK_WIDTH),
-         blocks_for((uint64_t)launch->render.largest_height, RESAMPLE_BAND_ROWS)},
+        {launch->job_count, blocks_for(width, BLOCK_WIDTH), blocks_for(height, RESAMPLE_BAND_ROWS)},
         {BLOCK_WIDTH, BLOCK_HEIGHT, 1},
     };
 }

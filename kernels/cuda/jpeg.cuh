@@ -1,10 +1,7 @@
 #pragma once
 
 #include "kernels/cuda/grid.h"
-#include "kernels/jpeg_blocks.h"
-#include "kernels/jpeg_colour.h"
-
-static __device__ const uint8_t zigzag_order[64] = JPEG_ZIGZAG;
+#include "kernels/jpeg_run.h"
 
 /* The last job whose first tile is not after `tile`. */
 static __device__ const jpeg_job *job_of_tile(const launch &launch, uint32_t tile)
@@ -32,40 +29,41 @@ template <typename Thing> static __device__ void copy_together(Thing *target, co
 }
 
 /* A block for each tile, and a thread for each run. */
-extern "C" __global__ void __launch_bounds__(JPEG_TILE_RUNS) jpeg_blocks(const launch launch)
+extern "C" __global__ void __launch_bounds__(JPEG_TILE_RUNS, TILES_AT_ONCE)
+    jpeg_blocks(const launch launch)
 {
     __shared__ jpeg_job job;
-    __shared__ jpeg_decoder decoder;
-    /* A column for each thread, so that threads at the same coefficient use different banks. */
+    __shared__ alignas(16) jpeg_decoder decoder;
     __shared__ int16_t coefficients[64][JPEG_TILE_RUNS];
 
     copy_together(&job, job_of_tile(launch, blockIdx.x));
-    copy_together(&decoder.tables, job.tables);
-    jpeg_lookup_fill(&decoder.lookup, &decoder.tables, threadIdx.x, JPEG_TILE_RUNS);
-    if (threadIdx.x < 64) {
-        decoder.zigzag[threadIdx.x] = zigzag_order[threadIdx.x];
-    }
-    for (int index = 0; index < 64; index++) {
-        coefficients[index][threadIdx.x] = 0;
+    copy_together(&decoder.codebook.tables, job.tables);
+    jpeg_decoder_fill(&decoder, threadIdx.x, JPEG_TILE_RUNS);
+
+    /* A column for each thread. Two share a bank, so those two are of different warps. */
+    int16_t *column = &coefficients[0][threadIdx.x % (JPEG_TILE_RUNS / 2) * 2 +
+                                       threadIdx.x / (JPEG_TILE_RUNS / 2)];
+    for (int place = 0; place < 64; place++) {
+        column[place * JPEG_TILE_RUNS] = 0;
     }
     __syncthreads();
 
     int32_t run = (blockIdx.x - job.first_tile) * JPEG_TILE_RUNS + threadIdx.x;
     if (run < job.runs.width * job.runs.height) {
-        jpeg_decode_run(&job, &decoder, run, &coefficients[0][threadIdx.x], JPEG_TILE_RUNS);
+        jpeg_decode_run(&job, &decoder, run, column, JPEG_TILE_RUNS);
     }
 }
 
-/* The blocks of one image take its groups of four pixels in turn. */
+/* The blocks of one image take its groups of eight pixels in turn. */
 extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) jpeg_colour(const launch launch)
 {
     const jpeg_job job = static_cast<const jpeg_job *>(launch.jobs)[blockIdx.x];
-    uint32_t across = job.area.width / 4;
-    uint32_t count = across * job.area.height;
-    for (uint32_t index = blockIdx.y * blockDim.x + threadIdx.x; index < count;
-         index += gridDim.y * blockDim.x) {
-        uint32_t pixels[4];
-        jpeg_four_pixels(&job, index % across * 4, index / across, pixels);
-        reinterpret_cast<uint4 *>(job.pixels)[index] = {pixels[0], pixels[1], pixels[2], pixels[3]};
+    const jpeg_planes planes = jpeg_planes_of(&job);
+    for (int32_t index = 8 * (blockIdx.y * blockDim.x + threadIdx.x);
+         index < job.area.width * job.area.height; index += 8 * gridDim.y * blockDim.x) {
+        uint32_t pixels[8];
+        jpeg_eight_pixels(&planes, index % job.area.width, index / job.area.width, pixels);
+        store_four_words(job.pixels + index, pixels);
+        store_four_words(job.pixels + index + 4, pixels + 4);
     }
 }

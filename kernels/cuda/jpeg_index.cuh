@@ -12,8 +12,8 @@ extern "C" __global__ void __launch_bounds__(JPEG_SPANS_MAX) jpeg_index(const la
 
     index_job *job = static_cast<index_job *>(const_cast<void *>(launch.jobs)) + blockIdx.x;
     copy_together(&walker.job, job);
-    copy_together(&walker.tables, walker.job.indexed);
-    jpeg_lookup_fill(&walker.lookup, &walker.tables, threadIdx.x, JPEG_SPANS_MAX);
+    copy_together(&walker.codebook.tables, walker.job.indexed);
+    jpeg_codebook_fill(&walker.codebook, threadIdx.x, JPEG_SPANS_MAX);
 
     uint32_t span = threadIdx.x;
     bool has_span = span < jpeg_span_count(&walker.job);

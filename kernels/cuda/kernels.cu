@@ -3,4 +3,5 @@
 #include "kernels/cuda/gather.cuh"
 #include "kernels/cuda/jpeg.cuh"
 #include "kernels/cuda/jpeg_index.cuh"
+#include "kernels/cuda/patch.cuh"
 #include "kernels/cuda/render.cuh"

@@ -1,10 +1,10 @@
 /*
- * What a CPU adds to jpeg_huffman.h. It pays for branches where a GPU does not, and has room for
+ * What a CPU adds to jpeg_reader.h. It pays for branches where a GPU does not, and has room for
  * wider tables, so that one look takes a code with its value, or several.
  */
 #pragma once
 
-#include "kernels/jpeg_huffman.h"
+#include "kernels/host/jpeg_reader.h"
 
 enum {
     JPEG_WINDOW_BITS = 11,

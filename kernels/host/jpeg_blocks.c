@@ -2,9 +2,9 @@
  * Decodes a stretch of runs at a time: first all of its coefficients, and then their transforms,
  * with neighbouring blocks in the lanes of a vector.
  */
-#include "kernels/jpeg_blocks.h"
 #include "kernels/host/jpeg_bits.h"
 #include "kernels/host/kernels.h"
+#include "kernels/jpeg_idct.h"
 
 enum {
     STRIP_BLOCKS = 8,
@@ -36,11 +36,6 @@ struct host_decoder {
 
 /* ---- Tables ---- */
 
-KERNEL_INLINE uint8_t advance_of(uint32_t symbol)
-{
-    return (uint8_t)(symbol == JPEG_END_OF_BLOCK ? PAST_THE_BLOCK : (symbol >> 4) + 1);
-}
-
 KERNEL_INLINE void fill_shortcuts(struct shortcut *shortcuts, const struct jpeg_huffman *huffman)
 {
     for (struct jpeg_code code = jpeg_code_at(huffman, 0); code.length;
@@ -50,8 +45,9 @@ KERNEL_INLINE void fill_shortcuts(struct shortcut *shortcuts, const struct jpeg_
         for (uint32_t window = code.first; length <= JPEG_WINDOW_BITS && window < end; window++) {
             struct jpeg_reader rest = {.bits = (uint64_t)window << (64 - JPEG_WINDOW_BITS)};
             jpeg_reader_skip(&rest, code.length);
-            shortcuts[window] = (struct shortcut){(uint8_t)length, advance_of(code.symbol),
-                                                  (int16_t)jpeg_read_value(&rest, code.symbol)};
+            shortcuts[window] =
+                (struct shortcut){(uint8_t)length, (uint8_t)jpeg_advance(code.symbol),
+                                  (int16_t)jpeg_read_value(&rest, code.symbol)};
         }
     }
 }
@@ -61,7 +57,7 @@ VECTORIZED static void prepare(struct host_decoder *decoder, const struct jpeg_t
     static const uint8_t zigzag[64] = JPEG_ZIGZAG;
     memset(decoder, 0, sizeof *decoder);
     decoder->tables = *tables;
-    jpeg_lookup_fill(&decoder->lookup, &decoder->tables, 0, 1);
+    jpeg_lookup_fill(&decoder->lookup, &decoder->tables);
     fill_shortcuts(decoder->shortcuts[0], &decoder->tables.huffman[2]);
     fill_shortcuts(decoder->shortcuts[1], &decoder->tables.huffman[3]);
     for (uint8_t place = 0; place < 64; place++) {
@@ -89,7 +85,7 @@ KERNEL_INLINE size_t read_coefficient(struct jpeg_reader *reader,
         uint32_t symbol =
             jpeg_read_symbol(reader, &decoder->tables, &decoder->lookup, 2 + (uint32_t)table);
         value = jpeg_read_value(reader, symbol);
-        place += advance_of(symbol);
+        place += jpeg_advance(symbol);
         jpeg_reader_top_up(reader);
     }
     block[place * STRIP_BLOCKS] = value;

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "kernels/launch.h"
+#include "kernels/portable.h"
 
 /*
  * Each also compiles a function for newer processors, chosen at run time: for AVX2, without FMA so
@@ -17,7 +18,7 @@
 #endif
 
 /* Keeps a short loop from being unrolled before it can be vectorised. */
-#define ACROSS_LANES _Pragma("GCC unroll 1")
+#define ACROSS_LANES ROLLED
 
 MUST_CHECK bool host_launch(const struct launch *launch, struct error *error);
 

@@ -265,7 +265,9 @@ VECTORIZED static void finish_elements(const struct render render, const struct 
 {
     for (int32_t channel = 0; channel < render.channels; channel++) {
         for (int32_t x = 0; x < job.x.size; x++) {
-            finish_resampled(&render, &job, y * job.x.size + x, channel, row[x * stride + channel]);
+            finish_resampled(&render, job.target,
+                             target_index(&render, &job, y * job.x.size + x, channel), channel,
+                             row[x * stride + channel]);
         }
     }
 }

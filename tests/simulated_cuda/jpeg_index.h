@@ -40,10 +40,10 @@ static inline bool settle_spans(struct simulated_spans *spans)
 static inline void simulate_jpeg_index(struct index_job *job)
 {
     struct simulated_spans spans = {
-        .walker = {.job = *job, .tables = *(const struct jpeg_tables *)job->indexed},
+        .walker = {.job = *job, .codebook.tables = *(const struct jpeg_tables *)job->indexed},
         .count = jpeg_span_count(job),
     };
-    jpeg_lookup_fill(&spans.walker.lookup, &spans.walker.tables, 0, 1);
+    jpeg_codebook_fill(&spans.walker.codebook, 0, 1);
     if (!settle_spans(&spans)) {
         return;
     }

@@ -1,9 +1,14 @@
-/* Launches run the host's kernels, after the checks that a GPU makes and a CPU does not. */
+/*
+ * Launches make the checks that a GPU does and a CPU does not. Then they run the host's kernel, or
+ * the GPU's own way of working if it has one.
+ */
 #include "kernels/host/kernels.h"
 #include "kernels/cuda/grid.h"
 #include "kernels/jpeg_index.h"
 #include "tests/simulated_cuda/driver.h"
+#include "tests/simulated_cuda/jpeg.h"
 #include "tests/simulated_cuda/jpeg_index.h"
+#include "tests/simulated_cuda/patch.h"
 
 #include <stdlib.h>
 
@@ -110,10 +115,12 @@ static int check_jpeg(cuda_context context, const struct launch *launch)
         REQUIRE_READS(job->tables, sizeof *job->tables, 4);
         REQUIRE_READS(job->entries, entries * sizeof *job->entries, 4);
         REQUIRE_READS(job->words, job->word_count * sizeof *job->words, 4);
-        REQUIRE_WRITES(job->planes, (uint64_t)jpeg_plane_offset(job, job->picture.components), 8);
-        REQUIRE_WRITES(job->pixels, pixels * sizeof *job->pixels, 16);
+        REQUIRE_WRITES(job->planes, (uint64_t)jpeg_plane_offset(job, job->picture.components), 16);
+        if (launch->kernel == KERNEL_JPEG_COLOUR) {
+            REQUIRE_WRITES(job->pixels, pixels * sizeof *job->pixels, 16);
+        }
 
-        /* The host's kernel has no tiles, so it would not notice. */
+        /* Nothing here goes by tiles, so nothing else would notice. */
         REQUIRE(job->first_tile == tiles, CUDA_ILLEGAL_ADDRESS);
         tiles += divide_up((uint64_t)job->runs.width * (uint64_t)job->runs.height, JPEG_TILE_RUNS);
     }
@@ -135,7 +142,11 @@ static int check_render(cuda_context context, const struct launch *launch)
     }
     for (const struct render_job *job = jobs; job < jobs + launch->job_count; job++) {
         uint64_t elements = (uint64_t)job->x.size * (uint64_t)job->y.size * channels;
-        REQUIRE_READS(job->source, source_unit, source_unit);
+        if (job->jpeg) {
+            REQUIRE_READS(job->jpeg, sizeof *job->jpeg, _Alignof(struct jpeg_job));
+        } else {
+            REQUIRE_READS(job->source, source_unit, source_unit);
+        }
         REQUIRE_WRITES(job->target, elements * target_unit, target_unit);
         REQUIRE(job->x.size <= render->largest_width && job->y.size <= render->largest_height,
                 CUDA_ILLEGAL_ADDRESS);
@@ -150,29 +161,51 @@ static int check_digest(cuda_context context, const struct launch *launch)
     return CUDA_OK;
 }
 
-static int run_jpeg_index(cuda_context context, const struct launch *launch)
+static int check_index(cuda_context context, const struct launch *launch)
 {
-    struct index_job *jobs = (struct index_job *)launch->jobs;
+    const struct index_job *jobs = launch->jobs;
     REQUIRE_WRITES(jobs, launch->job_count * sizeof *jobs, _Alignof(struct index_job));
-    for (struct index_job *job = jobs; job < jobs + launch->job_count; job++) {
+    for (const struct index_job *job = jobs; job < jobs + launch->job_count; job++) {
         REQUIRE_WRITES(job->indexed,
                        jpeg_words_offset(&job->picture) + round_up(job->bit_count, 32) / 8, 4);
-        simulate_jpeg_index(job);
     }
     return CUDA_OK;
 }
 
+/* False if the function has no way of its own. */
+static bool simulate_job(const struct launch *launch, uint32_t index)
+{
+    switch (grid_for(launch).function) {
+    case FUNCTION_JPEG_INDEX:
+        simulate_jpeg_index((struct index_job *)launch->jobs + index);
+        return true;
+    case FUNCTION_JPEG_BLOCKS:
+        simulate_jpeg_blocks((const struct jpeg_job *)launch->jobs + index);
+        return true;
+    case FUNCTION_JPEG_COLOUR:
+        simulate_jpeg_colour((const struct jpeg_job *)launch->jobs + index);
+        return true;
+    case FUNCTION_RESAMPLE_RGB:
+        simulate_resample_rgb(&launch->render, (const struct render_job *)launch->jobs + index);
+        return true;
+    default:
+        return false;
+    }
+}
+
 int kernel_run(cuda_context context, const struct launch *launch)
 {
-    if (launch->kernel == KERNEL_JPEG_INDEX) {
-        return run_jpeg_index(context, launch);
-    }
     static int (*const checks[KERNEL_COUNT])(cuda_context, const struct launch *) = {
         [KERNEL_GATHER] = check_gather,    [KERNEL_JPEG_BLOCKS] = check_jpeg,
         [KERNEL_JPEG_COLOUR] = check_jpeg, [KERNEL_REMAP] = check_render,
         [KERNEL_RESAMPLE] = check_render,  [KERNEL_DIGEST] = check_digest,
+        [KERNEL_JPEG_INDEX] = check_index,
     };
-    struct error error;
     int result = checks[launch->kernel](context, launch);
-    return result != CUDA_OK || host_launch(launch, &error) ? result : CUDA_OUT_OF_MEMORY;
+    uint32_t done = 0;
+    while (result == CUDA_OK && done < launch->job_count && simulate_job(launch, done)) {
+        done++;
+    }
+    struct error error;
+    return result != CUDA_OK || done || host_launch(launch, &error) ? result : CUDA_OUT_OF_MEMORY;
 }

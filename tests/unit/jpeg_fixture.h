@@ -7,8 +7,8 @@
 #include "daemon/codecs/codec.h"
 #include "daemon/codecs/jpeg_indexer.h"
 #include "kernels/host/kernels.h"
-#include "kernels/jpeg_blocks.h"
 #include "kernels/jpeg_colour.h"
+#include "tests/simulated_cuda/jpeg.h"
 
 #include "tests/simulated_cuda/jpeg_index.h"
 #include "tests/unit/testing.h"
@@ -179,19 +179,10 @@ static inline bool run_codec(void)
     return is_cached;
 }
 
-/* The GPU's kernels, thread after thread. */
 static inline void decode_as_gpu(const struct jpeg_job *job)
 {
-    struct jpeg_decoder decoder = {.tables = *job->tables, .zigzag = JPEG_ZIGZAG};
-    jpeg_lookup_fill(&decoder.lookup, &decoder.tables, 0, 1);
-    int16_t coefficients[64] = {0};
-    for (int32_t run = 0; run < job->runs.width * job->runs.height; run++) {
-        jpeg_decode_run(job, &decoder, run, coefficients, 1);
-    }
-    for (int32_t index = 0; index < job->area.width * job->area.height; index += 4) {
-        jpeg_four_pixels(job, index % job->area.width, index / job->area.width,
-                         job->pixels + index);
-    }
+    simulate_jpeg_blocks(job);
+    simulate_jpeg_colour(job);
 }
 
 static inline void decode_as_host(const struct jpeg_job *job)

@@ -50,7 +50,7 @@ static int set_up(int rings)
     close(file);
 
     rings_granted = rings;
-    assert_succeeds(reader = reader_create(&loop, &error));
+    assert_succeeds(reader = reader_create(&loop, 1, &error));
     if (!is_ring_refused_here) {
         assert_string_equal(reader_method(reader), rings == INT_MAX ? "io_uring" : "pread");
     }

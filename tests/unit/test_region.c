@@ -108,7 +108,8 @@ static void a_gpu_writes_across_pinned_segments(void **state)
     for (size_t index = 0; index < sizeof content; index++) {
         content[index] = (uint8_t)(index % 251);
     }
-    assert_succeeds(region_write(region, SEGMENT - 100, content, sizeof content, gpu, &error));
+    assert_succeeds(
+        region_write(region, SEGMENT - 100, content, sizeof content, gpu, NULL, &error));
     assert_succeeds(gpu->operations->wait(gpu, &error));
     assert_holds(host, region->base + SEGMENT - 100, content, sizeof content);
     region_destroy(region);
