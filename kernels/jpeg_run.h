@@ -41,13 +41,7 @@ KERNEL_INLINE void jpeg_transform_block(int16_t *coefficients, size_t stride,
         uint32_t samples[4];
         idct_row(block + 8 * row, samples);
         idct_row(block + 8 * row + 8, samples + 2);
-#if defined(STCG) && defined(__CUDACC__)
-        asm volatile(
-            "st.global.L1::no_allocate.v4.u32 [%0], {%1,%2,%3,%4};" ::"l"(target + 8 * row),
-            "r"(samples[0]), "r"(samples[1]), "r"(samples[2]), "r"(samples[3]));
-#else
-        store_four_words(target + 8 * row, samples);
-#endif
+        stream_four_words(target + 8 * row, samples);
     }
 }
 
@@ -98,8 +92,7 @@ KERNEL_INLINE void jpeg_decode_run(const struct jpeg_job *job, const struct jpeg
             coefficients[0] = (int16_t)(component == 0 ? luma : component == 1 ? blue : red);
             jpeg_read_ac(&stream, codebook, ac_table, coefficients, stride);
 
-            /* One thread's miss would stall its warp, so the next bits come during the transform.
-             */
+            /* A miss would stall the whole warp, so the next bits come during the transform. */
             prefetch(jpeg_stream_word(&stream, 10));
             prefetch(jpeg_stream_word(&stream, 18));
 

@@ -11,11 +11,8 @@
 
 #include "kernels/jpeg_stream.h"
 
-#ifndef SPAN_MIN
-#define SPAN_MIN 2048
-#endif
 enum {
-    JPEG_SPAN_BITS_MIN = SPAN_MIN,
+    JPEG_SPAN_BITS_MIN = 2048,
     /* Where luma and chroma share their tables, a walk may never find its block in the MCU. */
     JPEG_WALKS_MAX = 32,
 };

@@ -29,11 +29,8 @@ struct box {
 };
 
 /* A GPU block indexes one image, cut into at most so many spans. */
-#ifndef SPANS
-#define SPANS 1024
-#endif
 enum {
-    JPEG_SPANS_MAX = SPANS
+    JPEG_SPANS_MAX = 1024
 };
 
 struct index_job {
@@ -44,17 +41,8 @@ struct index_job {
 };
 
 /* A GPU block decodes one tile: this many runs of one image. */
-#ifndef TILE
-#define TILE 128
-#endif
-#ifndef TILES_AT_ONCE
-#define TILES_AT_ONCE 5
-#endif
-#ifndef PATCHES_AT_ONCE
-#define PATCHES_AT_ONCE 4
-#endif
 enum {
-    JPEG_TILE_RUNS = TILE
+    JPEG_TILE_RUNS = 128
 };
 
 struct jpeg_job {
@@ -90,12 +78,9 @@ struct axis {
 };
 
 /* A GPU block resizes RGB bytes to so much of its output. */
-#ifndef PATCH_H
-#define PATCH_H 32
-#endif
 enum {
     PATCH_WIDTH = 256,
-    PATCH_HEIGHT = PATCH_H,
+    PATCH_HEIGHT = 32,
 };
 
 struct render_job {

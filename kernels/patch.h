@@ -8,16 +8,9 @@
 #include "kernels/jpeg_planes.h"
 #include "kernels/render.h"
 
-#ifndef AT_ONCE
-#define AT_ONCE 2
-#endif
-#ifndef PIECE
-#define PIECE 4096
-#endif
-
 enum {
-    PIECE_PIXELS = PIECE,
-    ROWS_AT_ONCE = AT_ONCE, /* they share the work of weighing a tap */
+    PIECE_PIXELS = 8192,
+    ROWS_AT_ONCE = 2, /* they share the work of weighing a tap */
     /* After each row of a piece, so that threads one above another use different banks. */
     PIECE_GAP = 4,
     PIECE_WIDTH_MAX = PIECE_PIXELS / ROWS_AT_ONCE - 8,

@@ -78,22 +78,22 @@ KERNEL_INLINE void store_four_words(void *target, const uint32_t words[4])
 #endif
 }
 
+/* The same, to a GPU's global memory, leaving its nearest cache to what is being read. */
+KERNEL_INLINE void stream_four_words(void *target, const uint32_t words[4])
+{
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 700
+    asm volatile("st.global.L1::no_allocate.v4.u32 [%0], {%1, %2, %3, %4};"
+                 :
+                 : "l"(target), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]));
+#else
+    store_four_words(target, words);
+#endif
+}
+
 KERNEL_INLINE void prefetch(const void *address)
 {
 #ifdef __CUDACC__
-#ifndef PREFETCH
-#define PREFETCH 1
-#endif
-#if PREFETCH == 1
     asm volatile("prefetch.global.L1 [%0];" : : "l"(address));
-#elif PREFETCH == 2
-    asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
-#elif PREFETCH == 3
-    __shared__ uint32_t sink[256];
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;"
-                 :
-                 : "r"((uint32_t)__cvta_generic_to_shared(&sink[threadIdx.x])), "l"(address));
-#endif
 #else
     __builtin_prefetch(address);
 #endif

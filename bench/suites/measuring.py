@@ -109,7 +109,7 @@ def daemon_leaving(device: str, **room: int) -> Iterator[None]:
     A small budget would also shrink the slots, so other data takes the rest of an ample one. The
     GPU's context is started either way, as it is in a daemon that has been running.
     """
-    budgets = {"cuda": 12 << 30, "cpu": 4 << 30}
+    budgets = {"cuda": 20 << 30, "cpu": 4 << 30}
     options = {"cuda": "--device-memory", "cpu": "--host-memory"}
     with daemon(*(f"{options[tier]}={budgets[tier]}" for tier in room)):
         gpufeed.publish("start", {"data": torch.zeros(1)}, device=device)

@@ -44,10 +44,6 @@ static const uint8_t *unstuff(struct scan *scan, const uint8_t *source, const ui
     for (;;) {
         const uint8_t *escape = memchr(source, 0xff, (size_t)(end - source));
         const uint8_t *stop = escape ? escape : end;
-        for (size_t ahead = 0; ahead < 256; ahead += 64) {
-            __builtin_prefetch(source + 2048 + ahead);
-            __builtin_prefetch(target + scan->bytes + 2048 + ahead, 1);
-        }
         memcpy(target + scan->bytes, source, (size_t)(stop - source));
         scan->bytes += (uint32_t)(stop - source);
         if (end - stop < 2 || stop[1] != 0) {

@@ -12,6 +12,8 @@
 #include "daemon/core/pool.h"
 #include "kernels/launch.h"
 
+#define HUGE_PAGE_BYTES (2 * MIB)
+
 struct device;
 
 enum {
@@ -116,6 +118,9 @@ MUST_CHECK static inline bool copies_queue(struct copies *copies, struct device 
 
 MUST_CHECK struct device *host_device_create(uv_loop_t *loop, struct amount budget,
                                              unsigned threads, struct error *error);
+
+/* Gives new host memory huge pages, which are far quicker to fill, to pin and to read at random. */
+void host_populate(uint8_t *address, uint64_t bytes);
 
 /* Makes no context; that waits until the GPU is first used. */
 MUST_CHECK struct device *cuda_device_create(uv_loop_t *loop, int ordinal, struct amount budget,

@@ -11,6 +11,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25 /* Linux 6.1's, which older headers lack */
+#endif
+
 enum {
     RESERVED = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE
 };
@@ -20,7 +24,7 @@ static void host_destroy(struct device *device)
     free(device);
 }
 
-/* The kernel gives pages only as they are written, so the budget is all there is to go by. */
+/* The kernel takes pages from its own caches, so the budget is all there is to go by. */
 static bool host_can_spare(struct device *device, uint64_t bytes, struct error *error)
 {
     return true;
@@ -28,12 +32,16 @@ static bool host_can_spare(struct device *device, uint64_t bytes, struct error *
 
 static uint8_t *host_reserve(struct device *device, uint64_t bytes, struct error *error)
 {
-    void *address = mmap(NULL, bytes, PROT_NONE, RESERVED, -1, 0);
+    uint8_t *address = mmap(NULL, bytes + HUGE_PAGE_BYTES, PROT_NONE, RESERVED, -1, 0);
     if (address == MAP_FAILED) {
         error_set_system(error, errno, "cannot reserve %s of addresses", size_text(bytes).text);
         return NULL;
     }
-    return address;
+    /* Huge pages need aligned addresses. */
+    uint64_t skipped = -(uintptr_t)address % HUGE_PAGE_BYTES;
+    munmap(address, skipped);
+    munmap(address + skipped + bytes, HUGE_PAGE_BYTES - skipped);
+    return address + skipped;
 }
 
 static void host_unreserve(struct device *device, uint8_t *address, uint64_t bytes)
@@ -58,6 +66,15 @@ static bool host_map(struct device *device, uint8_t *address, uint64_t bytes, in
     }
     *descriptor = file;
     return true;
+}
+
+/* Unlike MADV_HUGEPAGE, this needs no setting for shared memory. A refusal leaves small pages. */
+void host_populate(uint8_t *address, uint64_t bytes)
+{
+    for (uint64_t offset = 0; offset + HUGE_PAGE_BYTES <= bytes; offset += HUGE_PAGE_BYTES) {
+        address[offset] = 0; /* a range with no page at all is passed over */
+    }
+    (void)madvise(address, bytes, MADV_COLLAPSE);
 }
 
 static void host_unmap(struct device *device, uint8_t *address, uint64_t bytes)

@@ -41,8 +41,7 @@ static uint64_t arena_size(const struct arena *arena)
     return arena->segment ? arena->segment->bytes : 0;
 }
 
-/* Empties the arena and makes room for `bytes`; if it can, for well more than it just ran out at.
- */
+/* Empties the arena and makes room for `bytes`; if it can, for well more than it ran out at. */
 static bool arena_restart(struct arena *arena, uint64_t bytes, struct error *error)
 {
     uint64_t wanted = arena->used + bytes;

@@ -7,6 +7,8 @@
 #include <sys/mman.h>
 
 #define SEGMENT_BYTES_MAX (256 * MIB)
+/* A shuffled batch begins every segment of an array, so past this it would wait for their pages. */
+#define POPULATED_BYTES_MAX (4 * GIB)
 #define RETRY_NANOSECONDS UINT64_C(10000000000)
 
 enum {
@@ -28,6 +30,7 @@ struct region *region_create(struct device *device, uint64_t capacity, uint64_t 
     region->capacity = round_up(capacity, device->granularity);
     region->limit = region->capacity;
     region->purpose = FOR_CACHE;
+    share -= share > HUGE_PAGE_BYTES ? share % HUGE_PAGE_BYTES : 0;
     region->segment_bytes = round_up(clamp(share, 1, SEGMENT_BYTES_MAX), device->granularity);
     region->segment_count = divide_up(region->capacity, region->segment_bytes);
     region->segments = allocate(region->segment_count, sizeof *region->segments, error);
@@ -91,7 +94,7 @@ bool region_has_room(const struct region *region, uint64_t offset, uint64_t byte
            (!missing || uv_hrtime() > region->device->full_until);
 }
 
-static bool add_segment(struct region *region, size_t index, struct error *error)
+static bool add_segment(struct region *region, size_t index, bool populates, struct error *error)
 {
     struct device *device = region->device;
     if (!region->base) {
@@ -103,6 +106,9 @@ static bool add_segment(struct region *region, size_t index, struct error *error
         region->segments[index] = segment_create_at(device, address, bytes, region->purpose, error);
     }
     if (region->segments[index]) {
+        if (populates && device_is_host(device)) {
+            host_populate(region->segments[index]->address, bytes);
+        }
         region->backed += bytes;
         device->is_known_full = false;
         return true;
@@ -116,7 +122,8 @@ static bool add_segment(struct region *region, size_t index, struct error *error
     return false;
 }
 
-static bool back_locked(struct region *region, uint64_t offset, uint64_t bytes, struct error *error)
+static bool back_locked(struct region *region, uint64_t offset, uint64_t bytes, bool populates,
+                        struct error *error)
 {
     if (!region_has_room(region, offset, bytes)) {
         return fail(error, ERROR_MEMORY, "the %s cache has no room for %s",
@@ -124,7 +131,7 @@ static bool back_locked(struct region *region, uint64_t offset, uint64_t bytes, 
     }
     for (size_t index = first_needed(region, offset);
          index * region->segment_bytes < offset + bytes; index++) {
-        if (!region->segments[index] && !add_segment(region, index, error)) {
+        if (!region->segments[index] && !add_segment(region, index, populates, error)) {
             return false;
         }
     }
@@ -133,8 +140,9 @@ static bool back_locked(struct region *region, uint64_t offset, uint64_t bytes, 
 
 bool region_back(struct region *region, uint64_t offset, uint64_t bytes, struct error *error)
 {
+    bool populates = region->capacity <= POPULATED_BYTES_MAX || region->purpose == FOR_KEEPS;
     pthread_mutex_lock(&region->mutex);
-    bool backed = back_locked(region, offset, bytes, error);
+    bool backed = back_locked(region, offset, bytes, populates, error);
     pthread_mutex_unlock(&region->mutex);
     return backed;
 }
@@ -143,7 +151,7 @@ bool region_append(struct region *region, uint64_t bytes, uint64_t *offset, stru
 {
     pthread_mutex_lock(&region->mutex);
     *offset = region->appended;
-    bool backed = back_locked(region, *offset, bytes, error);
+    bool backed = back_locked(region, *offset, bytes, true, error);
     if (backed) {
         region->appended = round_up(*offset + bytes, APPEND_ALIGNMENT);
     }

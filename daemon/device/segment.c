@@ -54,6 +54,9 @@ static struct segment *create(struct device *device, enum segment_kind kind, uin
         }
         return NULL;
     }
+    if (device_is_host(device) && kind == SEGMENT_ALONE) {
+        host_populate(segment->address, bytes);
+    }
     pthread_mutex_init(&segment->pin_mutex, NULL);
     return segment;
 }

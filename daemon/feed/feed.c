@@ -145,14 +145,17 @@ static void meet_setback(struct feed *feed)
 }
 
 /*
- * A group's last reads leave most threads idle, so the next may be fetched beside it. That takes
- * ample memory, and free slots for all of them, since either may be the first to finish.
+ * A group's last reads leave most threads idle, so the next may be drawn and fetched beside it.
+ * That takes ample memory, and free slots for all, since either may be the first to finish.
  */
 static bool may_fetch_beside(const struct feed *feed)
 {
     const struct plan *plan = feed->workshop.plan;
     uint64_t batches = feed->group_size;
     for (const struct job *job = feed->jobs; job; job = job->next) {
+        if (job->stage == STAGE_GROW) {
+            return false;
+        }
         batches += job->group.batch_count - job->group.slotted_count;
     }
     for (size_t field = 0; field < plan->field_count; field++) {
@@ -171,14 +174,15 @@ static bool may_begin_job(const struct feed *feed)
     if (feed->ended || feed->setback.kind || feed->begun >= feed->demanded) {
         return false;
     }
-    const struct job *last = feed->jobs ? feed->jobs->prev : NULL;
-    if (!last || last->stage < STAGE_RENDER) {
-        return !last || (last->stage == STAGE_FETCH && may_fetch_beside(feed));
+    for (const struct job *job = feed->jobs; job; job = job->next) {
+        if (job->stage < STAGE_RENDER) {
+            return may_fetch_beside(feed);
+        }
     }
-    /* Rows that no cache takes stay in memory until their group is out, and the next needs as much.
-     */
+    const struct job *last = feed->jobs ? feed->jobs->prev : NULL;
+    /* Uncached rows stay in memory until their group is out, and the next needs as much. */
     uint64_t room = ledger_room(&feed->workshop.intake->host->ledger, FOR_WORK);
-    return !last->group.fetch || fetch_own_bytes(last->group.fetch) <= room / 2;
+    return !last || !last->group.fetch || fetch_own_bytes(last->group.fetch) <= room / 2;
 }
 
 static bool begin_job(struct feed *feed, struct error *error)
@@ -227,8 +231,10 @@ static void pump(struct workshop *workshop)
     meet_setback(feed);
 
     struct error error;
-    if (may_begin_job(feed) && !begin_job(feed, &error)) {
-        end_with(feed, &error);
+    while (may_begin_job(feed)) {
+        if (!begin_job(feed, &error)) {
+            end_with(feed, &error);
+        }
     }
     if (feed->destroyed && !feed->jobs) {
         struct cache *cache = workshop->intake->cache;

@@ -11,7 +11,7 @@
 #define WAVE_BYTES_MAX (4 * MIB)
 
 enum {
-    LOADS_WORTH_A_LAUNCH = 12
+    LOADS_WORTH_A_LAUNCH = 24
 };
 
 enum prospect {

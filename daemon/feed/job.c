@@ -8,6 +8,10 @@
 /* On the host, less than this is not worth another thread. */
 #define SLICE_BYTES (512 * KIB)
 
+enum {
+    UNEVEN_SLICES = 4
+};
+
 /* Rows of a group that one thread renders. */
 struct slice {
     struct task task;
@@ -88,15 +92,19 @@ static void slice_rendered(struct task *task)
     job->workshop->changed(job->workshop);
 }
 
-/* A GPU takes a group whole. The host's threads get several slices each: images differ in cost. */
+/* A GPU takes a group whole. The host's threads get several slices each if rows differ in cost. */
 static size_t count_slices(const struct group *group)
 {
     const struct plan *plan = group->plan;
     if (!device_is_host(plan->device)) {
         return 1;
     }
+    uint64_t each = 1;
+    for (size_t field = 0; field < plan->field_count; field++) {
+        each = plan->columns[field]->is_dense ? each : UNEVEN_SLICES;
+    }
     uint64_t slice_rows = divide_up(SLICE_BYTES, plan->stored_bytes + plan->sample_bytes + 1);
-    return clamp(group->row_count / slice_rows, 1, UINT64_C(4) * pool_threads(plan->device->pool));
+    return clamp(group->row_count / slice_rows, 1, each * pool_threads(plan->device->pool));
 }
 
 static void begin_rendering(struct job *job)

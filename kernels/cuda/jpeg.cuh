@@ -3,6 +3,9 @@
 #include "kernels/cuda/grid.h"
 #include "kernels/jpeg_run.h"
 
+/* On each multiprocessor. More would spill the transform's registers. */
+constexpr int TILES_AT_ONCE = 5;
+
 /* The last job whose first tile is not after `tile`. */
 static __device__ const jpeg_job *job_of_tile(const launch &launch, uint32_t tile)
 {

@@ -3,6 +3,9 @@
 #include "kernels/cuda/jpeg.cuh"
 #include "kernels/patch.h"
 
+/* On each multiprocessor, so that some filter while others wait for their pieces. */
+constexpr int PATCHES_AT_ONCE = 4;
+
 static __device__ __forceinline__ void make_patch(patch *patch, render render, dtype type)
 {
     render.target_type = type;

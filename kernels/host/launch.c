@@ -1,18 +1,28 @@
+#include "base/size.h"
 #include "kernels/digest.h"
 #include "kernels/host/kernels.h"
 
-/* Shuffled rows miss the cache, so ask for a row this many jobs before it is copied. */
 enum {
-    PREFETCH_DISTANCE = 8
+    LINE = 64,
+    PREFETCH_BYTES = 2048,
+    PREFETCH_ROWS_MAX = 8,
+    LONG_ROW_BYTES = 16384, /* the processor has time to see where these are going */
 };
 
-static void gather(const struct gather_job *jobs, uint32_t count, uint64_t row_bytes)
+/* Shuffled rows miss the cache, so as each line is copied, that of a later row is asked for. */
+VECTORIZED static void gather(const struct gather_job *jobs, uint32_t count, uint64_t row_bytes)
 {
-    for (uint32_t index = 0; index < count; index++) {
-        if (index + PREFETCH_DISTANCE < count) {
-            __builtin_prefetch(jobs[index + PREFETCH_DISTANCE].source);
+    uint64_t lined = row_bytes < LONG_ROW_BYTES ? row_bytes - row_bytes % LINE : 0;
+    uint64_t distance = clamp(PREFETCH_BYTES / MAX(row_bytes, 1), 1, PREFETCH_ROWS_MAX);
+    for (uint64_t index = 0; index < count; index++) {
+        const struct gather_job job = jobs[index];
+        const uint8_t *later = jobs[MIN(index + distance, count - 1)].source;
+        for (uint64_t offset = 0; offset < lined; offset += LINE) {
+            prefetch(later + offset);
+            memcpy(job.target + offset, job.source + offset, LINE);
         }
-        memcpy(jobs[index].target, jobs[index].source, row_bytes);
+        prefetch(later + lined);
+        memcpy(job.target + lined, job.source + lined, row_bytes - lined);
     }
 }
 
