@@ -34,7 +34,7 @@ def parser_for(description: str | None, photos: bool = False) -> argparse.Argume
     parser = argparse.ArgumentParser(description=description)
     if photos:
         parser.add_argument("photos", type=Path, help="a folder of JPEG photographs")
-        parser.add_argument("--files", type=int, default=30_000, help="copy them to so many files")
+        parser.add_argument("--files", type=int, default=60_000, help="copy them to so many files")
     parser.add_argument("output", type=Path, help="the folder for the results")
     return parser
 

@@ -144,20 +144,20 @@ static uint64_t appetite(const gf_loader *loader, bool is_starving)
     return is_starving ? more : more - more % stats->group_size;
 }
 
-/* Asks for larger groups, and more of them ahead, if the last lap was short and spent waiting. */
+/* Widens the window if the last lap was short and spent waiting. */
 static void set_pace(gf_loader *loader)
 {
     gf_loader_stats *stats = &loader->stats;
-    uint64_t largest = loader->source->started->started->group_size_max;
-    if (stats->group_size >= largest || ++loader->lap.batches < 2 * stats->window_size) {
+    uint64_t widest = loader->source->started->started->window_size_max;
+    if (stats->window_size >= widest || ++loader->lap.batches < 2 * stats->window_size) {
         return;
     }
     uint64_t now = monotonic_nanoseconds();
     uint64_t elapsed = now - loader->lap.began_at;
     double waited = 1e9 * (stats->waited - loader->lap.waited_before);
     if (elapsed < 2 * FAST_WINDOW_NANOSECONDS && waited > (double)elapsed / 10) {
-        stats->group_size = MIN(2 * stats->group_size, largest);
-        stats->window_size = FAST_GROUPS_AHEAD * stats->group_size;
+        stats->window_size = MIN(2 * stats->window_size, widest);
+        stats->group_size = MAX(stats->group_size, stats->window_size / WIDE_WINDOW_GROUPS);
     }
     loader->lap = (struct lap){.began_at = now, .waited_before = stats->waited};
 }
@@ -184,7 +184,7 @@ static bool replenish(gf_loader *loader, struct error *error)
     demand.generation = loader->generation;
     demand.start = &start;
     demand.batches = loader->demanded + more;
-    demand.group_size = (uint32_t)loader->stats.group_size;
+    demand.window_size = (uint32_t)loader->stats.window_size;
     demand.n_slots = safe.count;
     demand.slots = safe.slots;
     if (!connection_send(loader->connection, &REQUEST(DEMAND, demand, &demand), error)) {

@@ -31,7 +31,7 @@ static inline bool error_from_wire(struct error *error, const Gpufeed__Error *wi
     return fail(error, is_known ? code : ERROR_SYSTEM, "%s", wire ? wire->message : "");
 }
 
-/* The window that goes with Demand.group_size, in groups. */
+/* A window that has been widened holds so many groups, to keep every stage of the daemon busy. */
 enum {
-    FAST_GROUPS_AHEAD = 4
+    WIDE_WINDOW_GROUPS = 8
 };

@@ -47,8 +47,9 @@ class Trainer:
     def learn(self) -> None:
         self.optimizer.zero_grad()
         with torch.autocast("cuda", torch.bfloat16, self.images.is_cuda, cache_enabled=False):
-            self.loss = nn.functional.cross_entropy(self.model(self.images), self.labels)
-        self.loss.backward()  # type: ignore[no-untyped-call]
+            loss = nn.functional.cross_entropy(self.model(self.images), self.labels)
+        loss.backward()  # type: ignore[no-untyped-call]
+        self.loss = loss.detach()
         self.optimizer.step()
 
     def capture(self) -> Callable[[], None]:

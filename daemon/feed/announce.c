@@ -36,7 +36,7 @@ void announce_start(const struct outlet *outlet, const struct plan *plan)
     message.fields = (char **)plan->names;
     message.length = order_batches(&plan->order);
     message.group_size = plan->group_size;
-    message.group_size_max = plan->group_size_max;
+    message.window_size_max = plan->window_size_max;
     message.window_size = plan->window_size;
     outlet->send(outlet->context, &REPLY(STARTED, started, &message), -1);
 }

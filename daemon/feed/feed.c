@@ -28,6 +28,7 @@ struct feed {
     uint64_t begun;
     uint64_t group_size;
     struct job *jobs; /* oldest first */
+    bool was_behind;  /* when the last of them began */
     uint64_t announced;
     uint64_t skipped;
 
@@ -195,8 +196,12 @@ static bool begin_job(struct feed *feed, struct error *error)
     job->first_batch = feed->begun;
     feed->position = job->group.batches[count - 1].next;
     feed->begun += count;
-    /* A feed that keeps up has finished each group before it is asked for the next. */
-    job->is_overdue = feed->jobs || !job->first_batch;
+    /*
+     * A feed that keeps up has finished each group before it is asked for the next. Once is not
+     * enough to go by: a slow group holds back those after it, and then they all come out at once.
+     */
+    job->is_overdue = feed->jobs || feed->was_behind || !job->first_batch;
+    feed->was_behind = feed->jobs != NULL;
     feed->group_size = MIN(feed->group_size * RAMP, feed->full_group_size);
     DL_APPEND(feed->jobs, job);
     if (feed->needs_hold) {
@@ -296,12 +301,13 @@ static void begin_generation(struct feed *feed, const Gpufeed__Demand *demand)
     abandon_from(feed->jobs);
 }
 
-static void enlarge_groups(struct feed *feed, uint64_t size)
+static void widen_window(struct feed *feed, uint64_t size)
 {
-    size = MIN(size, feed->workshop.plan->group_size_max);
-    if (size > feed->full_group_size) {
-        feed->full_group_size = size;
-        feed->workshop.ring.size = FAST_GROUPS_AHEAD * size + BATCHES_IN_USE;
+    struct workshop *workshop = &feed->workshop;
+    size = MIN(size, workshop->plan->window_size_max);
+    if (size > workshop->plan->window_size) {
+        workshop->ring.size = MAX(workshop->ring.size, size + BATCHES_IN_USE);
+        feed->full_group_size = MAX(feed->full_group_size, size / WIDE_WINDOW_GROUPS);
     }
 }
 
@@ -320,7 +326,7 @@ bool feed_demand(struct feed *feed, const Gpufeed__Demand *demand, struct error 
     if (demand->generation > feed->generation) {
         begin_generation(feed, demand);
     }
-    enlarge_groups(feed, demand->group_size);
+    widen_window(feed, demand->window_size);
     feed->demanded = MAX(feed->demanded, demand->batches);
     pump(&feed->workshop);
     return true;

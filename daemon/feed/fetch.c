@@ -10,10 +10,6 @@
 
 #define WAVE_BYTES_MAX (4 * MIB)
 
-enum {
-    LOADS_WORTH_A_LAUNCH = 24
-};
-
 enum prospect {
     PROSPECT_UNKNOWN,
     PROSPECT_NONE,
@@ -187,9 +183,11 @@ static size_t wave_loads(const struct fetch *fetch, const struct column *column)
     if (column->is_dense) {
         return clamp(rows / ((size_t)2 * reader_threads(fetch->intake->reader)), 1, WAVE_LOADS_MAX);
     }
-    bool may_launch = fetch->request.is_urgent && !device_is_host(fetch->request.device);
-    size_t share = (rows - fetch->cursor % rows) / intake_width(fetch->intake);
-    return clamp(share, may_launch ? LOADS_WORTH_A_LAUNCH : 1, WAVE_LOADS_MAX);
+    /* A launch that indexes a wave takes as long as one for a single picture. */
+    if (fetch->request.is_urgent && !device_is_host(fetch->request.device)) {
+        return WAVE_LOADS_MAX;
+    }
+    return clamp((rows - fetch->cursor % rows) / intake_width(fetch->intake), 1, WAVE_LOADS_MAX);
 }
 
 static uint64_t wave_bytes(const struct fetch *fetch)

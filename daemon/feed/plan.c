@@ -9,14 +9,13 @@
 #include <stdlib.h>
 
 #define GROUP_BYTES_MAX (512 * MIB)
-#define FAST_GROUP_BYTES_MAX GIB
 
 enum {
     GROUP_BATCHES_MAX = 256,
     GROUP_SAMPLES_MAX = 1 << 17, /* over all fields, because the loop looks each one up */
     GROUP_BATCHES_FOR_SHORT_EPOCHS = 8,
     GROUPS_AHEAD = 3,
-    FAST_GROUP_GROWTH = 8,
+    WIDE_GROUP_GROWTH = 4,
     /* Their messages may all be waiting for a client that has paused. */
     WINDOW_SAMPLES_MAX = GROUPS_AHEAD * BATCH_SIZE_MAX,
     /* For sizing groups of pictures that nothing resizes. */
@@ -175,12 +174,12 @@ static uint64_t batches_in(const struct plan *plan, uint64_t bytes, uint64_t row
     return bytes / MAX(row_bytes, 1) / plan->order.batch_size;
 }
 
-static uint64_t limit_group(const struct plan *plan, uint64_t group, uint64_t bytes)
+static uint64_t limit_group(const struct plan *plan, uint64_t group)
 {
     group = MIN(group, GROUP_BATCHES_MAX);
     group = MIN(group, MAX(order_batches(&plan->order), GROUP_BATCHES_FOR_SHORT_EPOCHS));
     group = MIN(group, batches_in(plan, GROUP_SAMPLES_MAX, plan->field_count));
-    group = MIN(group, batches_in(plan, bytes, plan->sample_bytes));
+    group = MIN(group, batches_in(plan, GROUP_BYTES_MAX, plan->sample_bytes));
     /* What no cache takes waits in host memory until its group is made. */
     return MIN(group, batches_in(plan, host_ledger(plan)->budget / 32, plan->stored_bytes));
 }
@@ -190,7 +189,7 @@ static void size_groups(struct plan *plan, uint32_t prefetch)
     const struct device *device = plan->device;
     uint64_t wanted = MAX(divide_up(device->group_samples, plan->order.batch_size),
                           batches_in(plan, device->group_bytes, plan->sample_bytes));
-    uint64_t group = limit_group(plan, wanted, GROUP_BYTES_MAX);
+    uint64_t group = limit_group(plan, wanted);
 
     /* Leave as much as is taken, so that the next loader finds room too. */
     uint64_t share = MIN(device->ledger.budget / 4, ledger_room(&device->ledger, FOR_WORK) / 2);
@@ -202,10 +201,10 @@ static void size_groups(struct plan *plan, uint32_t prefetch)
     plan->group_size = (uint32_t)MAX(MIN(group, plan->window_size / GROUPS_AHEAD), 1);
 
     /* A CPU gains nothing from larger groups, which only leave its cache. */
-    bool may_grow = !prefetch && !plan->glance && !device_is_host(device);
-    uint64_t fast_group = limit_group(plan, FAST_GROUP_GROWTH * wanted, FAST_GROUP_BYTES_MAX);
-    fast_group = may_grow ? MIN(fast_group, window_max / FAST_GROUPS_AHEAD) : 0;
-    plan->group_size_max = (uint32_t)MAX(plan->group_size, fast_group);
+    bool may_widen = !prefetch && !plan->glance && !device_is_host(device);
+    uint64_t wide_window = WIDE_WINDOW_GROUPS * limit_group(plan, WIDE_GROUP_GROWTH * wanted);
+    wide_window = may_widen ? MIN(wide_window, window_max) : 0;
+    plan->window_size_max = (uint32_t)MAX(plan->window_size, wide_window);
 }
 
 static bool read_request(struct plan *plan, struct cache *cache, const Gpufeed__Feed *request,

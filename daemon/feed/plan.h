@@ -28,11 +28,11 @@ struct plan {
     struct column **columns;
     struct recipe *recipes;
 
-    uint64_t stored_bytes;   /* read for one sample that is not cached, on average */
-    uint64_t sample_bytes;   /* written for one sample; a guess if shapes vary */
-    uint32_t group_size;     /* batches made at once */
-    uint32_t window_size;    /* batches made ahead */
-    uint32_t group_size_max; /* for a client that is too fast for those */
+    uint64_t stored_bytes;    /* read for one sample that is not cached, on average */
+    uint64_t sample_bytes;    /* written for one sample; a guess if shapes vary */
+    uint32_t group_size;      /* batches made at once */
+    uint32_t window_size;     /* batches made ahead */
+    uint32_t window_size_max; /* for a client that is too fast for those */
 };
 
 MUST_CHECK struct plan *plan_create(struct cache *cache, const Gpufeed__Feed *request,

@@ -6,7 +6,16 @@ from PIL import Image
 
 import gpufeed
 from gpufeed import transforms as T
-from support import assert_near, assert_same, noise, pillow_pixels, samples, save_jpeg, scene
+from support import (
+    assert_near,
+    assert_same,
+    noise,
+    pillow_pixels,
+    samples,
+    save_jpeg,
+    scene,
+    transformed,
+)
 
 SAMPLINGS = {
     "444": {"subsampling": "4:4:4"},
@@ -185,3 +194,20 @@ def test_a_photograph_is_cached_in_far_less_than_its_pixels(tmp_path, daemon, de
     samples(gpufeed.open(tmp_path, device=device), device, [T.CenterCrop(8)])
     entry = daemon.dataset(tmp_path)
     assert 0 < entry["host_bytes"] + entry["device_bytes"] < 20 * pixels.nbytes / 3
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_resizing_a_file_equals_resizing_its_pixels(tmp_path, publish, device, sampling, seed):
+    """A GPU resizes from the decoder's planes, in patches and pieces that these sizes straddle."""
+    draw = np.random.default_rng(seed)
+    shape = [(20, 4500), (700, 90), *draw.integers(1, 400, (4, 2)).tolist()][seed]
+    (path,) = save_sizes(tmp_path, [shape], **sampling)
+    from_file = gpufeed.open([path], device=device)
+    from_pixels = publish({"image": pillow_pixels(path)[None]}, device=device)
+    for _ in range(3):
+        size, frame = draw.integers(1, 300, (2, 2)).tolist()
+        chain = [T.RandomResizedCrop(size), T.RandomHorizontalFlip(), T.CenterCrop(frame)]
+        options = {"field": "image", "num_samples": 4, "shuffle": True, "seed": seed}
+        found = transformed(from_file, device, chain, **options)
+        assert_same(found, transformed(from_pixels, device, chain, **options), chain)
+        assert_near(found, transformed(from_pixels, "cpu", chain, **options), 1, 0.01, chain)

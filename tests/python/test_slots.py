@@ -112,14 +112,21 @@ def test_batches_in_reference_cycles_do_not_count_as_kept(confined):
 
 
 @pytest.mark.parametrize("prefetch", [None, 1, 7])
-def test_the_ring_does_not_grow_in_steady_use(dataset, prefetch):
+def test_the_ring_grows_only_with_the_window_in_steady_use(dataset, prefetch):
+    """A client as fast as this one may have its window widened, unless it has chosen one."""
     loader = dataset.loader(16, prefetch=prefetch)
     batches = endless(loader)
     skip(batches, 1)
-    segments = loader.stats()["segments"]
+    first = loader.stats()
     for batch in itertools.islice(batches, 500):
         assert len(batch["label"]) == 16
-    assert loader.stats()["segments"] == segments
+    last = loader.stats()
+    if prefetch or dataset.device == "cpu":
+        assert last["prefetch"] == first["prefetch"]
+    if last["prefetch"] == first["prefetch"]:
+        assert last["segments"] == first["segments"]
+    rounding = len(last["segments"]) * (2 << 20)
+    assert last["slot_bytes"] <= (last["prefetch"] + 2) * ARRAYS["image"][:16].nbytes + rounding
 
 
 @pytest.mark.parametrize(

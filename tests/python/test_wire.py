@@ -1,4 +1,4 @@
-"""A client that knows only docs/protocol.md and the .proto file, on the host device."""
+"""A client that knows only docs/protocol.md and the .proto file."""
 
 import mmap
 import os
@@ -32,6 +32,8 @@ class Connection:
                 return None
             size = int.from_bytes(first + self._read(3), "little")
             reply = self.messages.Reply.FromString(self._read(size))
+            if reply.segment.classic_handle:
+                continue
             assert len(descriptors) == reply.HasField("segment")
             if not descriptors:
                 return reply
@@ -170,3 +172,32 @@ def test_publishing_in_pieces_and_viewing(connect):
         array = view.ask(view=request).array
         view.segments = [b"".join(view.segments)]
         assert_same(view.array(array), expected)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("prefetch", [0, 3])
+def test_a_wider_window_brings_larger_groups(
+    daemon, connect, publish, prefetch
+):
+    rows = np.broadcast_to(np.arange(400, dtype=np.uint16)[:, None], (400, 1 << 14))
+    dataset = publish({"x": rows}, device="cuda")
+    token = connect().ask(open={"name": dataset._name}).dataset.token
+    gpu = daemon.status()["memory"]["devices"][0]["uuid"]
+    request = {"token": token, "device": gpu, "batch_size": 200, "shuffle": True}
+    request |= {"classic": True, "prefetch": prefetch}
+
+    def take(count, widens):
+        feed = connect()
+        started = feed.ask(feed=request).started
+        window = started.window_size_max if widens else started.window_size
+        feed.send(demand={"generation": 1, "batches": count, "window_size": window})
+        groups = []
+        while sum(map(len, groups)) < count:
+            groups.append([batch.indices for batch in feed.receive().group.batches])
+        return started, max(map(len, groups)), [indices for group in groups for indices in group]
+
+    started, usual, expected = take(40, widens=False)
+    _, largest, found = take(40, widens=True)
+    assert (started.window_size, started.window_size_max) == ((3, 3) if prefetch else (18, 64))
+    assert (usual, largest) == ((1, 1) if prefetch else (6, 8))
+    assert found == expected
