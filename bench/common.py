@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -84,8 +85,10 @@ def status() -> Any:
 
 @contextlib.contextmanager
 def daemon(*flags: str) -> Iterator[None]:
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["GPUFEED_SOCKET"] = f"{folder}/socket"
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch.dict(os.environ, GPUFEED_SOCKET=f"{folder}/socket"),
+    ):
         command("serve", "--detach", "--idle-exit", "600", *flags)
         try:
             yield

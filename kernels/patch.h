@@ -54,28 +54,15 @@ struct patch_column {
 
 /* ---- Preparing ---- */
 
-/* The source's pixels under some outputs, or under the nearest that is not padding. */
-KERNEL_INLINE void patch_reach(const struct axis *axis, int32_t first, int32_t count,
-                               int32_t *begin, int32_t *end)
-{
-    int32_t last_shown = axis->visible_end - 1;
-    const struct taps one = axis_taps(axis, within(first, axis->visible_begin, last_shown));
-    const struct taps other =
-        axis_taps(axis, within(first + count - 1, axis->visible_begin, last_shown));
-    *begin = axis->start + lesser(one.begin, other.begin);
-    *end = axis->start + greater(one.end, other.end);
-}
-
 KERNEL_INLINE struct box patch_source(const struct render_job *job, int32_t left, int32_t top)
 {
+    const struct reach across = axis_outputs_reach(&job->x, left, PATCH_WIDTH);
+    const struct reach down = axis_outputs_reach(&job->y, top, PATCH_HEIGHT);
     struct box source;
-    int32_t right = 0;
-    int32_t bottom = 0;
-    patch_reach(&job->x, left, PATCH_WIDTH, &source.x, &right);
-    patch_reach(&job->y, top, PATCH_HEIGHT, &source.y, &bottom);
-    source.x &= ~7;
-    source.width = (right - source.x + 7) & ~7;
-    source.height = bottom - source.y;
+    source.x = (job->x.start + across.begin) & ~7;
+    source.y = job->y.start + down.begin;
+    source.width = (job->x.start + across.end - source.x + 7) & ~7;
+    source.height = down.end - down.begin;
     return source;
 }
 

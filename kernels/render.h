@@ -40,6 +40,27 @@ KERNEL_INLINE struct taps axis_taps(const struct axis *axis, int32_t output)
     return taps;
 }
 
+/* Source pixels, counted as taps are. */
+struct reach {
+    int32_t begin;
+    int32_t end;
+};
+
+/* Those under some outputs, or under the nearest that is not padding. There is always one. */
+KERNEL_INLINE struct reach axis_outputs_reach(const struct axis *axis, int32_t first, int32_t count)
+{
+    struct reach reach = {0, 1};
+    int32_t last_shown = axis->visible_end - 1;
+    if (axis->visible_begin <= last_shown) {
+        const struct taps one = axis_taps(axis, within(first, axis->visible_begin, last_shown));
+        const struct taps other =
+            axis_taps(axis, within(first + count - 1, axis->visible_begin, last_shown));
+        reach.begin = lesser(one.begin, other.begin);
+        reach.end = greater(one.end, other.end);
+    }
+    return reach;
+}
+
 /* Weights are not normalised; divide by their sum. */
 KERNEL_INLINE float tap_weight(const struct taps *taps, float position)
 {

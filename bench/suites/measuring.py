@@ -80,14 +80,17 @@ def measure(step: Callable[[], int], seconds: float) -> Rate:
     return Rate([run_for(step, seconds) for _ in range(RUNS)])
 
 
-def with_daemon_notes(take: Callable[[], Rate], name: object) -> Rate:
-    """Adds the cores that the daemon used, and where the dataset of that name was."""
+def with_daemon_notes(take: Callable[[], Rate], name: object, tiers: Sequence[str]) -> Rate:
+    """Adds the cores that the daemon used, and the dataset's memory, which must be in `tiers`."""
     process = status()["pid"]
     began = time.perf_counter()
     spent = cpu_seconds(process)
     rate = take()
     cores = (cpu_seconds(process) - spent) / (time.perf_counter() - began)
     (cache,) = (entry for entry in status()["datasets"] if entry["name"] == str(name))
+    held = {"cuda": cache["device_bytes"], "cpu": cache["host_bytes"]}
+    # The last few mebibytes of a budget that is meant to be full may still be free.
+    assert {tier for tier in held if held[tier] > 16 * MIB} == set(tiers), held
     notes = {
         "daemon cores": round(cores, 2),
         "GPU MiB": cache["device_bytes"] // MIB,
@@ -109,7 +112,7 @@ def daemon_leaving(device: str, **room: int) -> Iterator[None]:
     A small budget would also shrink the slots, so other data takes the rest of an ample one. The
     GPU's context is started either way, as it is in a daemon that has been running.
     """
-    budgets = {"cuda": 20 << 30, "cpu": 4 << 30}
+    budgets = {"cuda": 16 << 30, "cpu": 4 << 30}
     options = {"cuda": "--device-memory", "cpu": "--host-memory"}
     with daemon(*(f"{options[tier]}={budgets[tier]}" for tier in room)):
         gpufeed.publish("start", {"data": torch.zeros(1)}, device=device)

@@ -43,6 +43,11 @@ def private_copy(x: torch.Tensor, y: torch.Tensor, batch_size: int) -> Iterator[
     return ((x[rows], y[rows]) for rows in shuffled_indices(y, batch_size))
 
 
+def private_selection(x: torch.Tensor, y: torch.Tensor, batch_size: int) -> Iterator[Pair]:
+    selections = shuffled_indices(y, batch_size)
+    return ((x.index_select(0, rows), y.index_select(0, rows)) for rows in selections)
+
+
 def dataloader(x: torch.Tensor, y: torch.Tensor, batch_size: int) -> Iterator[Pair]:
     dataset = torch.utils.data.TensorDataset(x, y)
     return endless(torch.utils.data.DataLoader(dataset, batch_size, shuffle=True))
@@ -68,17 +73,22 @@ def tf_data(x: torch.Tensor, y: torch.Tensor, batch_size: int) -> Iterator[Pair]
 
 
 def from_gpufeed(x: torch.Tensor, y: torch.Tensor, batch_size: int) -> Iterator[Pair]:
-    dataset = gpufeed.publish("rows", {"x": x, "y": y})
+    dataset = gpufeed.publish("rows", {"x": x, "y": y}, device=x.device.type)
     return endless(dataset.loader(batch_size, framework="torch").tuples("x", "y"))
 
 
 def start(setup: Setup, pipeline: Pipeline, shape: tuple[int, int], batch_size: int) -> Any:
-    """Checks the first batches, and returns what takes the rate."""
+    """Returns what takes the rate, and then checks the batches that were made at that speed."""
     x, y = make_rows(shape, setup.device)
     batches = pipeline(x, y, batch_size)
-    for rows, labels in itertools.islice(batches, 10):
-        assert torch.equal(from_dlpack(rows), x[from_dlpack(labels)])
-    return lambda: measure(lambda: next(batches)[1].shape[0], setup.seconds)
+
+    def take() -> Rate:
+        rate = measure(lambda: next(batches)[1].shape[0], setup.seconds)
+        for rows, labels in itertools.islice(batches, 200):
+            assert torch.equal(from_dlpack(rows), x[from_dlpack(labels)])
+        return rate
+
+    return take
 
 
 def measure_peer(setup: Setup, pipeline: Pipeline) -> Any:
@@ -87,7 +97,8 @@ def measure_peer(setup: Setup, pipeline: Pipeline) -> Any:
 
 def measure_gpufeed(setup: Setup, shape: tuple[int, int], batch_size: int, **room: int) -> Rate:
     with daemon_leaving(setup.device, **room):
-        return with_daemon_notes(start(setup, from_gpufeed, shape, batch_size), "rows")
+        take = start(setup, from_gpufeed, shape, batch_size)
+        return with_daemon_notes(take, "rows", ["cpu" if room else setup.device])
 
 
 def measure_copy(setup: Setup, source: torch.Tensor) -> Rate:
@@ -115,7 +126,10 @@ def compare_on_cpu(setup: Setup) -> Iterator[Comparison]:
 
 
 def compare_on_gpu(setup: Setup) -> Iterator[Comparison]:
-    private = {"A private copy": measure_peer(setup, private_copy)}
+    private = {
+        "A private copy, x[rows]": measure_peer(setup, private_copy),
+        "A private copy, index_select": measure_peer(setup, private_selection),
+    }
     yield Comparison("128 x 784 floats", "samples/s", measure_gpufeed(setup, SMALL, 128), private)
 
     gigabytes = 4e-9 * LARGE[1]

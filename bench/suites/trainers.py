@@ -101,12 +101,12 @@ def other_loaders(setup: Setup, cores: int) -> dict[str, peers.Pipeline]:
 # ---- One trainer ----
 
 
-def measure_second_epochs(setup: Setup, trainer: Trainer, **room: int) -> Rate:
+def measure_cached(setup: Setup, trainer: Trainer, tier: str, **room: int) -> Rate:
     with daemon_leaving(setup.device, **room):
+        gpufeed.open(setup.photos, device=setup.device).load()
         batches = from_gpufeed(setup, len(trainer.labels))
-        for _ in range(len(gpufeed.open(setup.photos)) // len(trainer.labels)):
-            next(batches)
-        return with_daemon_notes(lambda: trainer.measure(batches, setup.seconds), setup.photos)
+        take = functools.partial(trainer.measure, batches, setup.seconds)
+        return with_daemon_notes(take, setup.photos, [tier])
 
 
 def compare_resnet(setup: Setup) -> Iterator[Comparison]:
@@ -118,11 +118,12 @@ def compare_resnet(setup: Setup) -> Iterator[Comparison]:
         for name, pipeline in other_loaders(setup, peers.CORES).items()
     }
     third = sum(path.stat().st_size for path in setup.photos.glob("*/*")) // 3
-    rooms: dict[str, dict[str, int]] = {"cached": {}}
+    cases: dict[str, tuple[str, dict[str, int]]] = {"cached": (setup.device, {})}
     if setup.device == "cuda":
-        rooms |= {"from pinned memory": {"cuda": 0}, "a third cached": {"cuda": third, "cpu": 0}}
-    for name, room in rooms.items():
-        ours = measure_second_epochs(setup, trainer, **room)
+        cases["from pinned memory"] = ("cpu", {"cuda": 0})
+        cases["a third cached"] = ("cuda", {"cuda": third, "cpu": 0})
+    for name, (tier, room) in cases.items():
+        ours = measure_cached(setup, trainer, tier, **room)
         yield Comparison(f"ResNet-18, {name}", "images/s", ours, alone, others)
 
 
@@ -138,24 +139,31 @@ def compare_convnet(setup: Setup) -> Iterator[Comparison]:
     trainer = Trainer(model, images[:128].clone())
     alone = {"No loader": trainer.measure(trainer.resident, setup.seconds)}
     with daemon():
-        dataset = gpufeed.publish("digits", {"image": images, "label": labels})
+        dataset = gpufeed.publish("digits", {"image": images, "label": labels}, device=setup.device)
         loader = dataset.loader(128, drop_last=True, framework="torch")
         batches = endless(loader.tuples("image", "label"))
-        ours = with_daemon_notes(lambda: trainer.measure(batches, setup.seconds), "digits")
+        take = functools.partial(trainer.measure, batches, setup.seconds)
+        ours = with_daemon_notes(take, "digits", [setup.device])
     yield Comparison("MNIST convnet", "images/s", ours, alone)
 
 
 # ---- Many trainers ----
 
 
+@functools.cache
+def sweep_trainer(setup: Setup) -> Trainer:
+    """One for each process, for all the loaders in turn."""
+    batch_size = 256 if setup.device == "cuda" else 8
+    return Trainer(torchvision.models.mobilenet_v3_small(), random_images(setup, batch_size))
+
+
 def train_among_others(
     setup: Setup, pipeline: peers.Pipeline | None, number: int, barrier: Barrier
 ) -> list[float]:
-    batch_size = 256 if setup.device == "cuda" else 8
-    trainer = Trainer(torchvision.models.mobilenet_v3_small(), random_images(setup, batch_size))
+    trainer = sweep_trainer(setup)
     if pipeline is from_gpufeed:
         pipeline = functools.partial(from_gpufeed, seed=number)
-    batches = pipeline(setup, batch_size) if pipeline else trainer.resident
+    batches = pipeline(setup, len(trainer.labels)) if pipeline else trainer.resident
 
     def step() -> int:
         # A trainer that queued many steps would run on alone after the others had stopped.
@@ -163,6 +171,7 @@ def train_among_others(
         return trainer.train_on(batches)
 
     # Each begins at another time, and so is at another place in its epoch.
+    step()
     barrier.wait()
     delay = setup.seconds * number / SWEEP_TRAINERS
     time.sleep(delay)
@@ -171,22 +180,26 @@ def train_among_others(
     return [run_for(step, setup.seconds) for _ in range(RUNS)]
 
 
-def measure_sweep(setup: Setup, pipeline: peers.Pipeline | None) -> Rate:
-    context = multiprocessing.get_context("spawn")
-    with context.Manager() as manager, ProcessPoolExecutor(SWEEP_TRAINERS, context) as pool:
-        barrier = manager.Barrier(SWEEP_TRAINERS, timeout=600)
-        jobs = [
-            pool.submit(train_among_others, setup, pipeline, number, barrier)
-            for number in range(SWEEP_TRAINERS)
-        ]
-        return Rate([sum(run) for run in zip(*(job.result() for job in jobs), strict=True)])
-
-
 def compare_sweep(setup: Setup) -> Iterator[Comparison]:
-    alone = {"No loader": measure_sweep(setup, None)}
-    loaders = other_loaders(setup, max(peers.CORES // SWEEP_TRAINERS, 1))
-    others = {name: measure_sweep(setup, pipeline) for name, pipeline in loaders.items()}
-    with daemon():
+    context = multiprocessing.get_context("spawn")
+    with (
+        daemon(),
+        context.Manager() as manager,
+        ProcessPoolExecutor(SWEEP_TRAINERS, context) as pool,
+    ):
+        barrier = manager.Barrier(SWEEP_TRAINERS, timeout=600)
+
+        def measure_sweep(pipeline: peers.Pipeline | None) -> Rate:
+            jobs = [
+                pool.submit(train_among_others, setup, pipeline, number, barrier)
+                for number in range(SWEEP_TRAINERS)
+            ]
+            return Rate([sum(run) for run in zip(*(job.result() for job in jobs), strict=True)])
+
         gpufeed.open(setup.photos, device=setup.device).load()
-        ours = with_daemon_notes(lambda: measure_sweep(setup, from_gpufeed), setup.photos)
-    yield Comparison(f"{SWEEP_TRAINERS} x MobileNetV3-small", "images/s", ours, alone, others)
+        alone = {"No loader": measure_sweep(None)}
+        ours = with_daemon_notes(lambda: measure_sweep(from_gpufeed), setup.photos, [setup.device])
+        loaders = other_loaders(setup, max(peers.CORES // SWEEP_TRAINERS, 1))
+        others = {name: measure_sweep(pipeline) for name, pipeline in loaders.items()}
+    work = f"{SWEEP_TRAINERS} x MobileNetV3-small, cached"
+    yield Comparison(work, "images/s", ours, alone, others)

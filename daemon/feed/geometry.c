@@ -46,12 +46,11 @@ void axis_resize(struct axis *axis, int32_t size)
 
 void axis_reach(const struct axis *axis, int32_t *first, int32_t *count)
 {
-    const struct taps one_end = axis_taps(axis, axis->visible_begin);
-    const struct taps other_end = axis_taps(axis, axis->visible_end - 1);
+    const struct reach reach = axis_outputs_reach(axis, 0, axis->size);
     /* A GPU may round the taps' bounds the other way. */
     int32_t margin = axis->scaled != axis->length;
-    int32_t begin = greater(lesser(one_end.begin, other_end.begin) - margin, 0);
-    int32_t end = lesser(greater(one_end.end, other_end.end) + margin, axis->length);
+    int32_t begin = greater(reach.begin - margin, 0);
+    int32_t end = lesser(reach.end + margin, axis->length);
     *first = axis->start + begin;
     *count = end - begin;
 }

@@ -7,6 +7,8 @@
 
 /* On the host, less than this is not worth another thread. */
 #define SLICE_BYTES (512 * KIB)
+/* Nor is less than this worth another turn on a GPU. */
+#define STAGING_SLICE_BYTES (16 * MIB)
 
 enum {
     UNEVEN_SLICES = 4
@@ -92,12 +94,17 @@ static void slice_rendered(struct task *task)
     job->workshop->changed(job->workshop);
 }
 
-/* A GPU takes a group whole. The host's threads get several slices each if rows differ in cost. */
-static size_t count_slices(const struct group *group)
+/*
+ * A GPU takes a group whole, unless a client is waiting for its rows to be copied into staging. The
+ * host's threads get several slices each if rows differ in cost.
+ */
+static size_t count_slices(const struct job *job)
 {
+    const struct group *group = &job->group;
     const struct plan *plan = group->plan;
     if (!device_is_host(plan->device)) {
-        return 1;
+        uint64_t loads = job->is_overdue ? fetch_own_bytes(group->fetch) / STAGING_SLICE_BYTES : 1;
+        return clamp(loads, 1, MIN(pool_threads(plan->device->pool), group->row_count));
     }
     uint64_t each = 1;
     for (size_t field = 0; field < plan->field_count; field++) {
@@ -110,7 +117,7 @@ static size_t count_slices(const struct group *group)
 static void begin_rendering(struct job *job)
 {
     struct group *group = &job->group;
-    size_t count = count_slices(group);
+    size_t count = count_slices(job);
     job->slices = allocate(count, sizeof *job->slices, &group->error);
     if (!job->slices) {
         fail_job(job);

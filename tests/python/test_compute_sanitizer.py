@@ -15,13 +15,14 @@ CHAINS = [
     [T.RandomResizedCrop(61), T.RandomHorizontalFlip(), T.ToDtype("bfloat16", scale=True)],
     [T.Resize(40), T.CenterCrop(50), T.ToDtype("float32"), T.Normalize(3, 2), T.ChannelsFirst()],
     [T.CenterCrop((75, 133))],
+    [T.Resize((40, 300))],
     [T.ToDtype("float16"), T.Resize((300, 9))],
 ]
 
 
 def write_images(folder):
     generator = np.random.default_rng(0)
-    sizes = [(1, 1), (5, 300), (300, 5), (97, 131), (333, 500), (640, 427)]
+    sizes = [(1, 1), (5, 300), (300, 5), (97, 131), (333, 500), (640, 427), (20, 4500)]
     for number, (height, width) in enumerate(sizes):
         coarse = generator.integers(0, 256, (height // 4 + 1, width // 4 + 1, 3), dtype=np.uint8)
         image = Image.fromarray(coarse).resize((width, height))

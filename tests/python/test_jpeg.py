@@ -211,3 +211,19 @@ def test_resizing_a_file_equals_resizing_its_pixels(tmp_path, publish, device, s
         found = transformed(from_file, device, chain, **options)
         assert_same(found, transformed(from_pixels, device, chain, **options), chain)
         assert_near(found, transformed(from_pixels, "cpu", chain, **options), 1, 0.01, chain)
+
+
+@pytest.mark.parametrize(
+    "geometry",
+    [
+        [T.Resize((8, 1)), T.CenterCrop((8, 2)), T.RandomHorizontalFlip(1), T.CenterCrop((8, 1))],
+        [T.Resize((1, 8)), T.CenterCrop((4, 8)), T.CenterCrop((1, 8))],
+        [T.CenterCrop(1), T.CenterCrop(4), T.CenterCrop(1)],
+    ],
+    ids=["columns", "rows", "unresized"],
+)
+def test_a_crop_may_show_nothing_but_padding(tmp_path, publish, device, geometry):
+    (path,) = save_sizes(tmp_path, [(60, 80)])
+    chain = [*geometry, T.ToDtype("float32"), T.Normalize(2, 1)]
+    for dataset in (gpufeed.open([path]), publish({"image": pillow_pixels(path)[None]})):
+        assert np.unique(transformed(dataset, device, chain, "image")).tolist() == [-2]

@@ -176,9 +176,7 @@ def test_publishing_in_pieces_and_viewing(connect):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("prefetch", [0, 3])
-def test_a_wider_window_brings_larger_groups(
-    daemon, connect, publish, prefetch
-):
+def test_a_wider_window_brings_larger_groups(daemon, connect, publish, prefetch):
     rows = np.broadcast_to(np.arange(400, dtype=np.uint16)[:, None], (400, 1 << 14))
     dataset = publish({"x": rows}, device="cuda")
     token = connect().ask(open={"name": dataset._name}).dataset.token
