@@ -5,7 +5,7 @@ import itertools
 import multiprocessing
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from threading import Barrier
 from typing import Any
 
@@ -35,8 +35,8 @@ SWEEP_TRAINERS = 8
 class Trainer:
     """On a GPU its step is one CUDA graph, so that Python's speed hides no loader's cost."""
 
-    def __init__(self, model: nn.Module, images: torch.Tensor) -> None:
-        torch.backends.cudnn.benchmark = True
+    def __init__(self, model: nn.Module, images: torch.Tensor, tunes: bool = True) -> None:
+        torch.backends.cudnn.benchmark = tunes
         self.images = images.contiguous(memory_format=torch.channels_last)
         self.labels = torch.zeros(len(images), dtype=torch.int64, device=images.device)
         self.resident = itertools.repeat((images.clone(), self.labels.clone()))
@@ -154,7 +154,9 @@ def compare_convnet(setup: Setup) -> Iterator[Comparison]:
 def sweep_trainer(setup: Setup) -> Trainer:
     """One for each process, for all the loaders in turn."""
     batch_size = 256 if setup.device == "cuda" else 8
-    return Trainer(torchvision.models.mobilenet_v3_small(), random_images(setup, batch_size))
+    # Trainers that take turns on a GPU would spoil each other's trials of convolutions.
+    model = torchvision.models.mobilenet_v3_small()
+    return Trainer(model, random_images(setup, batch_size), tunes=False)
 
 
 def train_among_others(
@@ -189,17 +191,26 @@ def compare_sweep(setup: Setup) -> Iterator[Comparison]:
     ):
         barrier = manager.Barrier(SWEEP_TRAINERS, timeout=600)
 
-        def measure_sweep(pipeline: peers.Pipeline | None) -> Rate:
+        def measure_sweep(name: str, pipeline: peers.Pipeline | None) -> Rate:
             jobs = [
                 pool.submit(train_among_others, setup, pipeline, number, barrier)
                 for number in range(SWEEP_TRAINERS)
             ]
-            return Rate([sum(run) for run in zip(*(job.result() for job in jobs), strict=True)])
+            try:
+                rates = [job.result() for job in as_completed(jobs)]
+            except BaseException:
+                barrier.abort()
+                raise
+            runs = [sum(run) for run in zip(*rates, strict=True)]
+            print(f"{SWEEP_TRAINERS} trainers, {name}:", *map(round, runs), flush=True)
+            return Rate(runs)
 
         gpufeed.open(setup.photos, device=setup.device).load()
-        alone = {"No loader": measure_sweep(None)}
-        ours = with_daemon_notes(lambda: measure_sweep(from_gpufeed), setup.photos, [setup.device])
+        alone = {"No loader": measure_sweep("no loader", None)}
+        ours = with_daemon_notes(
+            lambda: measure_sweep("gpufeed", from_gpufeed), setup.photos, [setup.device]
+        )
         loaders = other_loaders(setup, max(peers.CORES // SWEEP_TRAINERS, 1))
-        others = {name: measure_sweep(pipeline) for name, pipeline in loaders.items()}
+        others = {name: measure_sweep(name, pipeline) for name, pipeline in loaders.items()}
     work = f"{SWEEP_TRAINERS} x MobileNetV3-small, cached"
     yield Comparison(work, "images/s", ours, alone, others)

@@ -13,9 +13,9 @@
 #define SPARED_BYTES_MIN (512 * MIB)
 #define SPARED_BYTES_MAX (2 * GIB)
 
-/* One group is planned while another crosses the bus and a third is in the kernels. */
+/* Groups are planned and cross the bus while others are in the kernels. */
 enum {
-    CUDA_LANES = 3
+    CUDA_LANES = 4
 };
 
 struct cuda_device {
@@ -233,7 +233,7 @@ static bool cuda_copy(struct device *device, void *target, const void *source, u
 
 static bool cuda_copy_many(struct device *device, const struct copies *copies, struct error *error)
 {
-    if (cuda.copy_batch) {
+    if (cuda.copy_batch && copies->is_urgent) {
         const struct cuda_copy_attributes attributes = {.order = CUDA_COPY_IN_STREAM_ORDER,
                                                         .flags = CUDA_COPY_BESIDE_KERNELS};
         const size_t start = 0;
@@ -315,7 +315,6 @@ struct device *cuda_device_create(uv_loop_t *loop, int ordinal, struct amount bu
         /* Processes take turns on a GPU, and each turn that the daemon takes costs the trainers. */
         .group_samples = 1024,
         .group_bytes = 32 * MIB,
-        .direct_copy_bytes = cuda.copy_batch ? 16 * KIB : 32 * KIB,
     };
     gpu->ordinal = ordinal;
     gpu->device.has_descriptors = cuda_exports_descriptors(ordinal);

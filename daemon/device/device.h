@@ -26,6 +26,8 @@ struct copies {
     const void *sources[COPIES_MAX];
     size_t sizes[COPIES_MAX];
     size_t count;
+    /* One call for all is several times as fast, but takes turns on the GPU from its trainers. */
+    bool is_urgent;
 };
 
 struct device_operations {
@@ -78,9 +80,6 @@ struct device {
     /* How much a loader should make at once here: so many samples, or bytes if that is more. */
     uint64_t group_samples;
     uint64_t group_bytes;
-
-    /* From this size on, a copy for each pinned sample costs less than moving it into staging. */
-    uint64_t direct_copy_bytes;
 
     /* The threads that make batches, and a lane for each. */
     struct pool *pool;

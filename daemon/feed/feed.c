@@ -200,7 +200,7 @@ static bool begin_job(struct feed *feed, struct error *error)
      * A feed that keeps up has finished each group before it is asked for the next. Once is not
      * enough to go by: a slow group holds back those after it, and then they all come out at once.
      */
-    job->is_overdue = feed->jobs || feed->was_behind || !job->first_batch;
+    job->group.is_overdue = feed->jobs || feed->was_behind || !job->first_batch;
     feed->was_behind = feed->jobs != NULL;
     feed->group_size = MIN(feed->group_size * RAMP, feed->full_group_size);
     DL_APPEND(feed->jobs, job);

@@ -39,6 +39,7 @@ struct group {
     int64_t *indices;
     uint32_t *batch_of;
 
+    bool is_overdue; /* its client is probably waiting, so a GPU is better used than spared */
     struct fetch *fetch;
     uint32_t attempts;  /* at finding stand-ins */
     struct error error; /* of the group as a whole */

@@ -66,7 +66,7 @@ static bool launch_jobs(struct indexing *indexing, const struct wave *wave, stru
 bool indexing_begin(struct indexing *indexing, struct wave *wave, unsigned thread,
                     struct error *error)
 {
-    *indexing = (struct indexing){0};
+    *indexing = (struct indexing){.copies.is_urgent = true};
     if (wave->is_urgent && has_image_files(wave)) {
         indexing->lane = lane_enter(wave->device->index_lanes, thread);
     }

@@ -98,12 +98,12 @@ static void slice_rendered(struct task *task)
  * A GPU takes a group whole, unless a client is waiting for its rows to be copied into staging. The
  * host's threads get several slices each if rows differ in cost.
  */
-static size_t count_slices(const struct job *job)
+static size_t count_slices(const struct group *group)
 {
-    const struct group *group = &job->group;
     const struct plan *plan = group->plan;
     if (!device_is_host(plan->device)) {
-        uint64_t loads = job->is_overdue ? fetch_own_bytes(group->fetch) / STAGING_SLICE_BYTES : 1;
+        uint64_t loads =
+            group->is_overdue ? fetch_own_bytes(group->fetch) / STAGING_SLICE_BYTES : 1;
         return clamp(loads, 1, MIN(pool_threads(plan->device->pool), group->row_count));
     }
     uint64_t each = 1;
@@ -117,7 +117,7 @@ static size_t count_slices(const struct job *job)
 static void begin_rendering(struct job *job)
 {
     struct group *group = &job->group;
-    size_t count = count_slices(job);
+    size_t count = count_slices(group);
     job->slices = allocate(count, sizeof *job->slices, &group->error);
     if (!job->slices) {
         fail_job(job);
@@ -169,7 +169,7 @@ static void begin_fetch(struct job *job)
         .rows = group->rows,
         .row_count = group->row_count,
         .glance = plan->glance,
-        .is_urgent = job->is_overdue && !plan->glance,
+        .is_urgent = group->is_overdue && !plan->glance,
         .done = fetched,
         .context = job,
     };

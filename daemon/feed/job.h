@@ -34,7 +34,6 @@ struct job {
     uint64_t first_batch;      /* in its generation */
     uint64_t began_at;         /* by uv_hrtime */
     _Atomic bool is_abandoned; /* nobody wants it, so it only has to come to an end */
-    bool is_overdue;
     enum stage stage;
     struct task task;
 

@@ -3,6 +3,9 @@
 #include "daemon/device/lane.h"
 #include "kernels/jpeg_index.h"
 
+/* From this size on, a copy for each pinned sample costs less than moving it into staging. */
+#define DIRECT_COPY_BYTES (16 * KIB)
+
 enum {
     ALIGNMENT = 16,
     ROW_COPIES_MAX = 3,
@@ -63,8 +66,8 @@ static void add_job(struct launch *launch, const void *job, size_t size)
 
 static bool copies_directly(const struct round *round, const struct sample *sample, uint64_t bytes)
 {
-    return sample->whereabouts == SAMPLE_ON_HOST && bytes >= round->device->direct_copy_bytes &&
-           sample->segment && segment_pin(sample->segment, round->device);
+    return sample->whereabouts == SAMPLE_ON_HOST && bytes >= DIRECT_COPY_BYTES && sample->segment &&
+           segment_pin(sample->segment, round->device);
 }
 
 static void add_copy(struct round *round, void *target, const void *source, uint64_t bytes)
@@ -299,7 +302,12 @@ static bool render_field(const struct group *group, size_t field, struct lane *l
 {
     const struct plan *plan = group->plan;
     struct round round = {
-        .group = group, .field = field, .recipe = &plan->recipes[field], .device = plan->device};
+        .group = group,
+        .field = field,
+        .recipe = &plan->recipes[field],
+        .device = plan->device,
+        .copies.is_urgent = group->is_overdue,
+    };
     struct lane_needs limits = lane_limits(lane);
     while (first < end) {
         struct lane_needs needs = {0};
