@@ -5,6 +5,7 @@
  *     GPUFEED_SIMULATED_GPUS   how many GPUs there are; CUDA_VISIBLE_DEVICES may list their numbers
  *     GPUFEED_SIMULATED_BUSY   a path; while it exists, the process seems to have work on its GPUs
  *     GPUFEED_SIMULATED_TAKEN  a path; if it exists, it says how many MiB others take of each GPU
+ *     GPUFEED_SIMULATED_FAULT  a path; a launch that finds it removes it, and spoils its context
  *     GPUFEED_SIMULATED_NO_DESCRIPTORS   if 1, the GPUs share memory by classic handles alone
  *
  * It refuses what the real driver refuses, and says why on standard error, in a line that begins

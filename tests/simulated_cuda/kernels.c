@@ -11,6 +11,7 @@
 #include "tests/simulated_cuda/patch.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
     BLOCK_THREADS_MAX = 1024,
@@ -62,6 +63,13 @@ int cuModuleGetFunction(cuda_function *function, cuda_module module, const char 
 
 /* ---- Launching ---- */
 
+/* Removing the file claims it, so that one file is one fault however many processes look. */
+static bool takes_fault(void)
+{
+    const char *path = getenv("GPUFEED_SIMULATED_FAULT");
+    return path && unlink(path) == 0;
+}
+
 int cuLaunchKernel(cuda_function function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                    unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                    cuda_stream stream, void **arguments, void **extra)
@@ -74,6 +82,11 @@ int cuLaunchKernel(cuda_function function, unsigned grid_x, unsigned grid_y, uns
     REQUIRE(threads && threads <= BLOCK_THREADS_MAX, CUDA_INVALID_VALUE);
     REQUIRE(block_z <= BLOCK_DEPTH_MAX && arguments && !extra, CUDA_INVALID_VALUE);
     REQUIRE(function->index == grid_for(arguments[0]).function, CUDA_INVALID_VALUE);
+    if (takes_fault()) {
+        /* As on a GPU, the launch succeeds and the calls after it bring the news. */
+        context_current()->failure = CUDA_ILLEGAL_ADDRESS;
+        return CUDA_OK;
+    }
     return stream_queue_launch(stream, arguments[0]);
 }
 

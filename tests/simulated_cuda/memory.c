@@ -208,8 +208,13 @@ int cuMemCreate(cuda_allocation *allocation, size_t bytes,
             CUDA_INVALID_VALUE);
     REQUIRE(bytes && bytes % GRANULARITY == 0, CUDA_INVALID_VALUE);
 
+    cuda_context context = context_of_device(properties->location.ordinal);
+    if (context->failure) {
+        return context->failure;
+    }
+
     char name[32];
-    int number = context_of_device(properties->location.ordinal)->number;
+    int number = context->number;
     snprintf(name, sizeof name, ALLOCATION_NAME "%d", number);
     int file = memfd_create(name, MFD_CLOEXEC);
     if (bytes > free_bytes_of(number) || ftruncate(file, (off_t)bytes) < 0 ||

@@ -260,7 +260,7 @@ int cuCtxRecordEvent(cuda_context context, cuda_event event)
     BEGIN_CALL(WITHOUT_CONTEXT);
     REQUIRE(event && event->context == context, CUDA_INVALID_HANDLE);
     event->is_behind_busy_work = is_busy();
-    return CUDA_OK;
+    return context->failure;
 }
 
 int cuEventRecord(cuda_event event, cuda_stream stream)

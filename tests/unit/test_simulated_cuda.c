@@ -95,7 +95,10 @@ static int gather(const uint8_t *source, unsigned blocks)
     *(struct gather_job *)memory = (struct gather_job){source, memory + 32};
     struct launch launch = {KERNEL_GATHER, 1, memory, .row_bytes = 16};
     int result = cuda.launch(function, blocks, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&launch}, NULL);
+    int failure = context->failure;
+    context->failure = CUDA_OK;
     assert_int_equal(cuda.module_unload(module), CUDA_OK);
+    context->failure = failure;
     return result ? result : cuda.context_wait();
 }
 
@@ -105,6 +108,20 @@ static void a_kernel_needs_a_grid_and_aligned_device_memory(void **state)
     assert_int_equal(gather(memory + 64, 0), CUDA_INVALID_VALUE);
     assert_int_equal(gather(memory + 72, 1), CUDA_ILLEGAL_ADDRESS);
     assert_int_equal(gather(pinned, 1), CUDA_ILLEGAL_ADDRESS);
+}
+
+static void a_fault_file_spoils_the_context_at_the_next_launch(void **state)
+{
+    char path[] = "/tmp/gpufeed-fault-XXXXXX";
+    assert_int_equal(close(mkstemp(path)), 0);
+    setenv("GPUFEED_SIMULATED_FAULT", path, 1);
+    assert_int_equal(cuda.context_wait(), CUDA_OK);
+    assert_int_equal(gather(memory + 64, 1), CUDA_ILLEGAL_ADDRESS);
+    assert_int_equal(access(path, F_OK), -1);
+    assert_int_equal(cuda.stream_wait(CUDA_THREAD_STREAM), CUDA_ILLEGAL_ADDRESS);
+    assert_int_equal(cuda.copy(memory, pinned, 1, NULL), CUDA_ILLEGAL_ADDRESS);
+    assert_false(map(memory + GRANULARITY, GRANULARITY, CUDA_ACCESS_READ));
+    unsetenv("GPUFEED_SIMULATED_FAULT");
 }
 
 static void a_forked_child_has_no_driver(void **state)
@@ -129,6 +146,7 @@ int main(void)
         TEST(mappings_are_whole_granules_and_go_whole),
         TEST(memory_must_last_until_its_work_has_run),
         TEST(a_kernel_needs_a_grid_and_aligned_device_memory),
+        TEST(a_fault_file_spoils_the_context_at_the_next_launch),
         TEST(a_forked_child_has_no_driver),
     };
     int count = 0;
