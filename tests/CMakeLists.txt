@@ -21,6 +21,8 @@ foreach(source IN LISTS tests)
   cmake_path(GET source STEM name)
   add_c_test(${name} ${source} server client PkgConfig::MINIZIP)
 endforeach()
+target_compile_definitions(test_config PRIVATE
+                           SHIPPED_CONFIG="${PROJECT_SOURCE_DIR}/config/gpufeed.yaml")
 target_link_options(test_reader PRIVATE LINKER:--wrap=io_uring_queue_init)
 # This one breaks the rules on purpose.
 set_property(TEST test_simulated_cuda PROPERTY FAIL_REGULAR_EXPRESSION)

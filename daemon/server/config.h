@@ -16,6 +16,8 @@ struct gpu_list {
     size_t count;
 };
 
+bool gpu_list_has(const struct gpu_list *gpus, int ordinal);
+
 struct configured_dataset {
     char *name;
     char *path; /* canonical, if it was there when the file was loaded */
