@@ -6,6 +6,13 @@
 #include <jansson.h>
 #include <uv.h>
 
+enum {
+    METRICS_CONNECTIONS_MAX = 32, /* one more takes the place of the oldest */
+    METRICS_REQUEST_BYTES_MAX = 8192,
+    METRICS_CONNECTION_MILLISECONDS = 10000,
+    METRICS_PAGE_MILLISECONDS = 200, /* so that a flood of requests cannot keep the loop busy */
+};
+
 struct metrics;
 
 /* Returns a new reference, or NULL for want of memory. */
