@@ -40,7 +40,9 @@ enum {
 
 extern const struct command command_serve;
 extern const struct command command_status;
+extern const struct command command_top;
 extern const struct command command_inspect;
 extern const struct command command_load;
 extern const struct command command_drop;
 extern const struct command command_stop;
+extern const struct command command_doctor;

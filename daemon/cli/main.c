@@ -9,7 +9,8 @@
 #include <string.h>
 
 static const struct command *const commands[] = {
-    &command_serve, &command_status, &command_inspect, &command_load, &command_drop, &command_stop,
+    &command_serve, &command_status, &command_top,  &command_inspect,
+    &command_load,  &command_drop,   &command_stop, &command_doctor,
 };
 
 /* They follow a command's own among its options. */
