@@ -15,7 +15,7 @@ enum {
     OPEN_FILES_ADVISED = 4096,
 };
 
-static struct rlimit limit_of(int resource)
+static struct rlimit limit_of(unsigned resource)
 {
     struct rlimit limit = {0};
     getrlimit(resource, &limit);
@@ -78,7 +78,7 @@ static void check_open_files(struct checkup *checkup)
 }
 
 /* These are seldom set, and go unmentioned otherwise. */
-static void check_unlimited(struct checkup *checkup, int resource, const char *subject,
+static void check_unlimited(struct checkup *checkup, unsigned resource, const char *subject,
                             const char *consequence, char flag)
 {
     rlim_t most = limit_of(resource).rlim_cur;
