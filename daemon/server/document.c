@@ -12,6 +12,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* Text that was pasted from a web page often has these, and looks right. */
+#define NO_BREAK_SPACE "\u00a0"
+
 struct file {
     const char *path;
     unsigned char *bytes;
@@ -95,10 +98,17 @@ static bool fail_to_parse(const struct file *file, const yaml_parser_t *parser, 
     if (parser->context) {
         error_append(error, " %s from line %zu", parser->context, parser->context_mark.line + 1);
     }
+    const unsigned char *space =
+        memmem(file->bytes, file->size, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE));
+    size_t space_line = space ? line_of_offset(file, (size_t)(space - file->bytes)) : SIZE_MAX;
     if (parser->error == YAML_SCANNER_ERROR && line_has(file, line, "\t")) {
         error_append(error, "; YAML cannot be indented with a tab, so use spaces");
     } else if (line_has(file, line, "]:")) {
         error_append(error, "; put an IPv6 address in quotes, like \"[::1]:9464\"");
+    } else if (line_has(file, line, "```")) {
+        error_append(error, "; remove the lines with ```");
+    } else if (space_line <= line) {
+        error_append(error, "; line %zu has a no-break space, so type ordinary ones", space_line);
     }
     return false;
 }
@@ -267,11 +277,10 @@ static bool fail_with_keys(const struct value *value, const char *cause, const c
     return false;
 }
 
-/* Text that was pasted from a web page is often indented with these, and looks right. */
 static bool has_no_break_space(const yaml_node_t *node)
 {
     return node->type == YAML_SCALAR_NODE &&
-           strstr((const char *)node->data.scalar.value, "\u00a0");
+           strstr((const char *)node->data.scalar.value, NO_BREAK_SPACE);
 }
 
 static bool add_member(const struct value *value, const yaml_node_pair_t *pair,

@@ -324,6 +324,10 @@ static void bad_syntax_names_its_cause(void **state)
         assert_memory_equal(error.message, FILE_NAME ":2: ", strlen(FILE_NAME ":2: "));
         assert_non_null(strstr(error.message, "; YAML cannot be indented with a tab"));
     }
+    assert_false(load("socket:\u00a0/a\n\nthreads: 1\n"));
+    assert_non_null(strstr(error.message, "; line 1 has a no-break space"));
+    assert_false(load("```yaml\nthreads: 1\n```\n"));
+    assert_non_null(strstr(error.message, "; remove the lines with ```"));
     assert_refused("\n# caf\xe9 au lait\n",
                    ":2: invalid trailing UTF-8 octet; save the file as plain UTF-8 text");
     assert_refused("threads: 1\n---\nthreads: 2\n", ":2: a second document begins; remove the ---");
