@@ -19,7 +19,9 @@ add_library(gpufeed SHARED $<TARGET_OBJECTS:client_objects>)
 target_include_directories(gpufeed PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(gpufeed PRIVATE proto)
-target_link_options(gpufeed PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/gpufeed.map)
+# It is never unloaded, because its thread may be running.
+target_link_options(gpufeed PRIVATE LINKER:-z,nodelete
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/gpufeed.map)
 set_target_properties(gpufeed PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
                       PUBLIC_HEADER include/gpufeed.h)
 

@@ -1,9 +1,9 @@
 /* Getting at a dataset's contents without a loader: names, single samples and whole fields. */
 #include "base/memory.h"
 #include "client/array.h"
-#include "client/dataset.h"
 #include "client/gpu.h"
 #include "client/loader.h"
+#include "client/recovery.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -28,29 +28,39 @@ static char **pack_names(const Gpufeed__NameList *list, struct error *error)
     return names;
 }
 
+struct naming {
+    Gpufeed__Names request;
+    char **names;
+};
+
+static bool ask_names(const struct endpoint *endpoint, uint64_t token, void *context,
+                      struct error *error)
+{
+    struct naming *naming = context;
+    naming->request.token = token;
+    Gpufeed__Reply *reply = endpoint_ask(endpoint, &REQUEST(NAMES, names, &naming->request),
+                                         GPUFEED__REPLY__KIND_NAMES, error);
+    naming->names = reply ? pack_names(reply->names, error) : NULL;
+    reply_free(reply);
+    return naming->names != NULL;
+}
+
 gf_status gf_dataset_names(const gf_dataset *dataset, uint64_t first, size_t count, char ***result)
 {
-    struct error *error = last_error();
-    Gpufeed__Names request = GPUFEED__NAMES__INIT;
-    request.token = dataset->info.token;
-    request.first = first;
-    request.count = count;
-    Gpufeed__Reply *reply =
-        endpoint_ask(dataset_endpoint(dataset), &REQUEST(NAMES, names, &request),
-                     GPUFEED__REPLY__KIND_NAMES, error);
-    char **names = reply ? pack_names(reply->names, error) : NULL;
-    reply_free(reply);
-    if (names) {
-        *result = names;
+    struct naming naming = {GPUFEED__NAMES__INIT, NULL};
+    naming.request.first = first;
+    naming.request.count = count;
+    if (!dataset_persist(dataset, ask_names, &naming, last_error())) {
+        return status_of(false);
     }
-    return status_of(names);
+    *result = naming.names;
+    return GF_OK;
 }
 
 gf_status gf_dataset_read(const gf_dataset *dataset, const char *field, const uint64_t *rows,
                           size_t count, gf_batch **batch)
 {
     Gpufeed__Feed request = GPUFEED__FEED__INIT;
-    request.token = dataset->info.token;
     request.batch_size = count;
     request.n_rows = count;
     request.rows = (uint64_t *)rows;
@@ -58,11 +68,24 @@ gf_status gf_dataset_read(const gf_dataset *dataset, const char *field, const ui
     request.fields = (char **)&field;
     request.glance = true;
 
-    gf_loader *loader = loader_start(dataset_endpoint(dataset), &request, GF_HOST,
-                                     (struct fencing){0}, last_error());
+    gf_loader *loader = loader_start(dataset, &request, GF_HOST, (struct fencing){0}, last_error());
     gf_status status = loader ? gf_loader_next(loader, batch) : status_of(false);
     gf_loader_close(loader);
     return status;
+}
+
+struct loading {
+    Gpufeed__Load request;
+    char **json;
+};
+
+static bool ask_load(const struct endpoint *endpoint, uint64_t token, void *context,
+                     struct error *error)
+{
+    struct loading *loading = context;
+    loading->request.token = token;
+    return endpoint_ask_json(endpoint, &REQUEST(LOAD, load, &loading->request), loading->json,
+                             error);
 }
 
 gf_status gf_dataset_load(const gf_dataset *dataset, const uint64_t *rows, size_t count,
@@ -71,14 +94,13 @@ gf_status gf_dataset_load(const gf_dataset *dataset, const uint64_t *rows, size_
     struct error *error = last_error();
     int device = GF_HOST;
     char id[CUDA_UUID_SIZE];
-    Gpufeed__Load request = GPUFEED__LOAD__INIT;
-    request.token = dataset->info.token;
-    request.device = id;
-    request.n_rows = count;
-    request.rows = (uint64_t *)rows;
-    return status_of(
-        device_find(device_name, &device, error) && device_identify(device, id, error) &&
-        endpoint_ask_json(dataset_endpoint(dataset), &REQUEST(LOAD, load, &request), json, error));
+    struct loading loading = {GPUFEED__LOAD__INIT, json};
+    loading.request.device = id;
+    loading.request.n_rows = count;
+    loading.request.rows = (uint64_t *)rows;
+    return status_of(device_find(device_name, &device, error) &&
+                     device_identify(device, id, error) &&
+                     dataset_persist(dataset, ask_load, &loading, error));
 }
 
 struct part_list {
@@ -127,35 +149,48 @@ static gf_array *receive_view(struct connection *connection, int device, struct 
     return array;
 }
 
+struct viewing {
+    Gpufeed__View request;
+    int device;
+    gf_array *array;
+};
+
+static bool ask_view(const struct endpoint *endpoint, uint64_t token, void *context,
+                     struct error *error)
+{
+    struct viewing *viewing = context;
+    viewing->request.token = token;
+    struct connection *connection = connection_open(endpoint, error);
+    while (connection &&
+           connection_send(connection, &REQUEST(VIEW, view, &viewing->request), error)) {
+        viewing->array = receive_view(connection, viewing->device, error);
+        if (viewing->array || !endpoint_outwait(endpoint, error)) {
+            break;
+        }
+    }
+    if (!viewing->array) {
+        connection_close(connection);
+        return false;
+    }
+    viewing->array->lease = connection;
+    viewing->array->tensor.read_only = true;
+    return true;
+}
+
 gf_status gf_dataset_view(const gf_dataset *dataset, const char *field, const char *device_name,
                           gf_array **result)
 {
     struct error *error = last_error();
-    int device = GF_HOST;
     char id[CUDA_UUID_SIZE];
-    if (!device_find(device_name, &device, error) || !device_identify(device, id, error) ||
-        (device != GF_HOST && !mappings_collect(error))) {
+    struct viewing viewing = {GPUFEED__VIEW__INIT, GF_HOST, NULL};
+    viewing.request.field = wire_text(field);
+    viewing.request.device = id;
+    if (!device_find(device_name, &viewing.device, error) ||
+        !device_identify(viewing.device, id, error) ||
+        (viewing.device != GF_HOST && !mappings_collect(error)) ||
+        !dataset_persist(dataset, ask_view, &viewing, error)) {
         return status_of(false);
     }
-    Gpufeed__View request = GPUFEED__VIEW__INIT;
-    request.token = dataset->info.token;
-    request.field = wire_text(field);
-    request.device = id;
-
-    struct connection *connection = connection_open(dataset_endpoint(dataset), error);
-    gf_array *array = NULL;
-    while (connection && connection_send(connection, &REQUEST(VIEW, view, &request), error)) {
-        array = receive_view(connection, device, error);
-        if (array || !endpoint_outwait(&connection->endpoint, error)) {
-            break;
-        }
-    }
-    if (!array) {
-        connection_close(connection);
-        return status_of(false);
-    }
-    array->lease = connection;
-    array->tensor.read_only = true;
-    *result = array;
+    *result = viewing.array;
     return GF_OK;
 }

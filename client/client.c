@@ -2,13 +2,18 @@
 #include "client/client.h"
 
 #include "base/memory.h"
+#include "base/size.h"
 #include "client/spawn.h"
 
 #include <libgen.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* For a daemon that another client is starting, or that is still on its way out. */
 #define START_NANOSECONDS UINT64_C(30000000000)
+
+#define RECONNECT_VARIABLE "GPUFEED_RECONNECT_SECONDS"
+#define RECONNECT_SECONDS 30
 
 static bool try_connecting(gf_client *client, const struct endpoint *endpoint, struct error *error)
 {
@@ -17,11 +22,11 @@ static bool try_connecting(gf_client *client, const struct endpoint *endpoint, s
 }
 
 static bool start_and_connect(gf_client *client, const struct endpoint *endpoint,
-                              const char *program, struct error *error)
+                              struct error *error)
 {
     uint64_t deadline = monotonic_nanoseconds() + START_NANOSECONDS;
     for (;;) {
-        client->started_daemon = spawn_daemon(program, endpoint->address.sun_path, error);
+        client->started_daemon = spawn_daemon(endpoint->program, endpoint->address.sun_path, error);
         if (!client->started_daemon && error->code != ERROR_EXISTS) {
             return false;
         }
@@ -35,6 +40,19 @@ static bool start_and_connect(gf_client *client, const struct endpoint *endpoint
     }
 }
 
+static bool choose_reconnect_time(const gf_client_options *options, uint64_t *nanoseconds,
+                                  struct error *error)
+{
+    double seconds = options->reconnect_seconds;
+    const char *text = getenv(RECONNECT_VARIABLE);
+    char *end = "";
+    if (seconds == 0) {
+        seconds = text && *text ? strtod(text, &end) : RECONNECT_SECONDS;
+    }
+    *nanoseconds = (uint64_t)(1e9 * (seconds > 0 ? MIN(seconds, INT32_MAX) : 0));
+    return !*end || fail(error, ERROR_INVALID, RECONNECT_VARIABLE " is '%s', not a number", text);
+}
+
 static bool find_daemon(gf_client *client, const gf_client_options *options, struct error *error)
 {
     struct endpoint endpoint = {
@@ -43,7 +61,12 @@ static bool find_daemon(gf_client *client, const gf_client_options *options, str
         .context = options->context,
     };
     const char *named = options->socket ? options->socket : address_override();
-    if (!address_from_path(&endpoint.address, named ? named : SYSTEM_SOCKET, error)) {
+    if (!options->never_start) {
+        snprintf(endpoint.program, sizeof endpoint.program, "%s",
+                 options->daemon_program ? options->daemon_program : "gpufeed");
+    }
+    if (!choose_reconnect_time(options, &endpoint.reconnect_time, error) ||
+        !address_from_path(&endpoint.address, named ? named : SYSTEM_SOCKET, error)) {
         return false;
     }
     if (try_connecting(client, &endpoint, error)) {
@@ -57,9 +80,8 @@ static bool find_daemon(gf_client *client, const gf_client_options *options, str
     if (try_connecting(client, &endpoint, error)) {
         return true;
     }
-    return error->code == ERROR_CONNECTION && !options->never_start &&
-           start_and_connect(client, &endpoint,
-                             options->daemon_program ? options->daemon_program : "gpufeed", error);
+    return error->code == ERROR_CONNECTION && *endpoint.program &&
+           start_and_connect(client, &endpoint, error);
 }
 
 gf_status gf_client_connect(const gf_client_options *given, gf_client **result)

@@ -15,8 +15,7 @@ enum {
     PAUSE_MICROSECONDS = 20000
 };
 
-/* All connections, so that a forked child can close its copies and not prolong the parent's leases.
- */
+/* All of them, so that a forked child can close its copies and not prolong the parent's leases. */
 static struct connection *connections;
 static pthread_mutex_t connections_mutex = PTHREAD_MUTEX_INITIALIZER;
 
@@ -57,6 +56,9 @@ uint64_t monotonic_nanoseconds(void)
 
 static bool check_interrupt(const struct endpoint *endpoint, struct error *error)
 {
+    if (endpoint->deadline && monotonic_nanoseconds() > endpoint->deadline) {
+        return fail(error, ERROR_CONNECTION, "no daemon answers at %s", endpoint->address.sun_path);
+    }
     return !endpoint->interrupted || !endpoint->interrupted(endpoint->context) ||
            fail(error, ERROR_INTERRUPTED, "the wait for the daemon was interrupted");
 }
@@ -113,6 +115,7 @@ static bool greet(struct connection *connection, struct error *error)
     hello.wants_progress = connection->endpoint.progress != NULL;
     Gpufeed__Reply *reply = connection_ask(connection, &REQUEST(HELLO, hello, &hello),
                                            GPUFEED__REPLY__KIND_HELLO, error);
+    connection->endpoint.is_revivable = reply && reply->hello->is_revivable;
     reply_free(reply);
     return reply != NULL;
 }
@@ -129,6 +132,18 @@ struct connection *connection_open(const struct endpoint *endpoint, struct error
     if (!connect_socket(connection, error) || !greet(connection, error)) {
         connection_close(connection);
         return NULL;
+    }
+    return connection;
+}
+
+struct connection *connection_open_by(const struct endpoint *endpoint, uint64_t deadline,
+                                      struct error *error)
+{
+    struct endpoint hurried = *endpoint;
+    hurried.deadline = deadline;
+    struct connection *connection = connection_open(&hurried, error);
+    if (connection) {
+        connection->endpoint.deadline = 0;
     }
     return connection;
 }
@@ -155,8 +170,7 @@ void connection_close(struct connection *connection)
 static bool explain_failure(const struct connection *connection, struct error *error)
 {
     if (error->code == ERROR_CONNECTION) {
-        error_set(error, ERROR_CONNECTION,
-                  "the daemon at %s has gone away; open the dataset again once one is running",
+        error_set(error, ERROR_CONNECTION, "the daemon at %s has gone away",
                   connection->endpoint.address.sun_path);
     }
     return false;
@@ -305,6 +319,21 @@ bool endpoint_ask_json(const struct endpoint *endpoint, const Gpufeed__Request *
         *json = copy;
     }
     return copy != NULL;
+}
+
+void *message_copy(const ProtobufCMessage *message, struct error *error)
+{
+    uint8_t *bytes = allocate(protobuf_c_message_get_packed_size(message), 1, error);
+    if (!bytes) {
+        return NULL;
+    }
+    size_t size = protobuf_c_message_pack(message, bytes);
+    void *copy = protobuf_c_message_unpack(message->descriptor, NULL, size, bytes);
+    free(bytes);
+    if (!copy) {
+        error_set(error, ERROR_MEMORY, "out of memory");
+    }
+    return copy;
 }
 
 bool reply_reject(Gpufeed__Reply *reply, struct error *error)

@@ -6,12 +6,18 @@
 #include "proto/channel.h"
 #include "proto/messages.h"
 
+#include <limits.h>
+
 /* Where the daemon is, and how to wait for it. Objects copy it, so none depends on another. */
 struct endpoint {
     struct sockaddr_un address;
     bool (*interrupted)(void *context);
     progress_callback *progress;
     void *context;
+    uint64_t deadline;       /* for any wait, by monotonic_nanoseconds; or 0 */
+    uint64_t reconnect_time; /* how long a daemon that has gone is waited for, in nanoseconds */
+    bool is_revivable;       /* by the last daemon's word */
+    char program[PATH_MAX];  /* that may be started, or "" */
 };
 
 /* The longest that any wait goes without asking whether it is interrupted. */
@@ -31,6 +37,10 @@ struct connection {
 
 /* Connects and agrees on a version. ERROR_CONNECTION if no daemon is there. */
 MUST_CHECK struct connection *connection_open(const struct endpoint *endpoint, struct error *error);
+
+/* The same, but it waits for the greeting only until the deadline. A manager may be listening. */
+MUST_CHECK struct connection *connection_open_by(const struct endpoint *endpoint, uint64_t deadline,
+                                                 struct error *error);
 struct connection *connection_retain(struct connection *connection);
 
 /* It closes with its last reference. */
@@ -75,6 +85,9 @@ MUST_CHECK bool endpoint_pause(const struct endpoint *endpoint, struct error *er
 
 /* After a failure: pauses and returns true if the daemon was only busy. */
 MUST_CHECK bool endpoint_outwait(const struct endpoint *endpoint, struct error *error);
+
+/* Free it with protobuf_c_message_free_unpacked. */
+MUST_CHECK void *message_copy(const ProtobufCMessage *message, struct error *error);
 
 /* Frees a reply that should not have come, and fails. */
 bool reply_reject(Gpufeed__Reply *reply, struct error *error);

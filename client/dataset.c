@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "client/client.h"
 #include "client/gpu.h"
+#include "client/recovery.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -11,17 +12,27 @@
 #include <string.h>
 #include <unistd.h>
 
-bool dataset_from_reply(struct connection *lease, Gpufeed__Reply *description, gf_dataset **result,
+bool dataset_from_reply(struct connection *lease, Gpufeed__Reply *description,
+                        const Gpufeed__Reference *reference, gf_dataset **result,
                         struct error *error)
 {
     const Gpufeed__Dataset *message = description ? description->dataset : NULL;
     gf_dataset *dataset =
         message ? allocate(1, sizeof *dataset + message->n_fields * sizeof(gf_field), error) : NULL;
-    if (!dataset) {
+    if (dataset && reference) {
+        dataset->reference = message_copy(&reference->base, error);
+    }
+    if (!dataset || (reference && !dataset->reference)) {
+        free(dataset);
         reply_free(description);
         connection_close(lease);
         return false;
     }
+    if (reference) {
+        dataset->reference->signature = message->signature;
+    }
+    dataset->references = 1;
+    dataset->endpoint = lease->endpoint;
     dataset->lease = lease;
     dataset->description = description;
     dataset->info = (gf_dataset_info){
@@ -44,14 +55,40 @@ bool dataset_from_reply(struct connection *lease, Gpufeed__Reply *description, g
     return true;
 }
 
-static bool lease(const gf_client *client, const Gpufeed__Request *request, gf_dataset **result,
-                  struct error *error)
+gf_dataset *dataset_share(const gf_dataset *dataset)
 {
-    struct connection *connection = connection_open(client_endpoint(client), error);
-    return connection && dataset_from_reply(connection,
-                                            connection_insist(connection, request,
-                                                              GPUFEED__REPLY__KIND_DATASET, error),
-                                            result, error);
+    gf_dataset *shared = (gf_dataset *)dataset;
+    shared->references++;
+    return shared;
+}
+
+/* Leaves a connection to be closed in any case. */
+static Gpufeed__Reply *lease(const gf_client *client, const Gpufeed__Request *request,
+                             struct connection **connection, struct error *error)
+{
+    *connection = connection_open(client_endpoint(client), error);
+    return *connection
+               ? connection_insist(*connection, request, GPUFEED__REPLY__KIND_DATASET, error)
+               : NULL;
+}
+
+static bool open_source(const gf_client *client, Gpufeed__Open *request, gf_dataset **result,
+                        struct error *error)
+{
+    struct connection *connection = NULL;
+    Gpufeed__Reply *reply = lease(client, &REQUEST(OPEN, open, request), &connection, error);
+
+    /* A bare name turned out to be a name or a path, and must not later turn out the other. */
+    Gpufeed__Open settled = *request;
+    if (reply && !strcmp(reply->dataset->name, request->name)) {
+        settled.n_paths = 0;
+        settled.published_id = reply->dataset->published_id;
+    } else {
+        settled.name = "";
+    }
+    Gpufeed__Reference reference = GPUFEED__REFERENCE__INIT;
+    reference.open = &settled;
+    return dataset_from_reply(connection, reply, &reference, result, error);
 }
 
 /* A list of pointers to initialised selections, all in one allocation. */
@@ -127,7 +164,7 @@ gf_status gf_dataset_open(const gf_client *client, const char *source, const gf_
     Gpufeed__Open request = GPUFEED__OPEN__INIT;
     bool opened = options_read(&options, sizeof options, given, error) &&
                   describe_source(&request, source, &options, error) &&
-                  lease(client, &REQUEST(OPEN, open, &request), dataset, error);
+                  open_source(client, &request, dataset, error);
     free_source(&request);
     return status_of(opened);
 }
@@ -157,7 +194,34 @@ gf_status gf_dataset_attach(const gf_client *client, uint64_t token, gf_dataset 
 {
     Gpufeed__Attach request = GPUFEED__ATTACH__INIT;
     request.token = token;
-    return status_of(lease(client, &REQUEST(ATTACH, attach, &request), dataset, last_error()));
+    struct error *error = last_error();
+    struct connection *connection = NULL;
+    Gpufeed__Reply *reply = lease(client, &REQUEST(ATTACH, attach, &request), &connection, error);
+    return status_of(dataset_from_reply(connection, reply, NULL, dataset, error));
+}
+
+/* Each member is first given a token that today's daemon knows. */
+static bool describe_join(Gpufeed__Reference *reference, const gf_member *members, size_t count,
+                          struct error *error)
+{
+    Gpufeed__Join *join = reference->join;
+    join->n_fields = count;
+    join->fields = allocate_selections(count, error);
+    reference->n_members = count;
+    reference->members = allocate(count, sizeof(Gpufeed__Reference *), error);
+    for (size_t index = 0; join->fields && reference->members && index < count; index++) {
+        static const Gpufeed__Reference unknown = GPUFEED__REFERENCE__INIT;
+        const gf_dataset *member = members[index].dataset;
+        if (!dataset_refresh(member, error)) {
+            return false;
+        }
+        join->fields[index]->name = wire_text(members[index].name);
+        join->fields[index]->stored = wire_text(members[index].field);
+        join->fields[index]->token = dataset_token(member);
+        reference->members[index] =
+            member->reference ? member->reference : (Gpufeed__Reference *)&unknown;
+    }
+    return join->fields && reference->members;
 }
 
 gf_status gf_dataset_join(const gf_client *client, const gf_member *members, size_t count,
@@ -165,22 +229,23 @@ gf_status gf_dataset_join(const gf_client *client, const gf_member *members, siz
 {
     struct error *error = last_error();
     Gpufeed__Join request = GPUFEED__JOIN__INIT;
-    request.n_fields = count;
-    request.fields = allocate_selections(count, error);
-    for (size_t index = 0; request.fields && index < count; index++) {
-        request.fields[index]->name = wire_text(members[index].name);
-        request.fields[index]->stored = wire_text(members[index].field);
-        request.fields[index]->token = members[index].dataset->info.token;
-    }
-    bool joined = request.fields && lease(client, &REQUEST(JOIN, join, &request), dataset, error);
+    Gpufeed__Reference reference = GPUFEED__REFERENCE__INIT;
+    reference.join = &request;
+    struct connection *connection = NULL;
+    Gpufeed__Reply *reply = describe_join(&reference, members, count, error)
+                                ? lease(client, &REQUEST(JOIN, join, &request), &connection, error)
+                                : NULL;
+    bool joined = dataset_from_reply(connection, reply, &reference, dataset, error);
+    free((void *)reference.members);
     free((void *)request.fields);
     return status_of(joined);
 }
 
 void gf_dataset_close(gf_dataset *dataset)
 {
-    if (dataset) {
+    if (dataset && !--dataset->references) {
         connection_close(dataset->lease);
+        protobuf_c_message_free_unpacked((ProtobufCMessage *)dataset->reference, NULL);
         reply_free(dataset->description);
         free(dataset);
     }

@@ -1,22 +1,34 @@
-/* A dataset is a lease and a description. It never changes; requests about it go by its token. */
+/*
+ * A dataset is a lease, a description, and a reference by which to lease it again from another
+ * daemon. Requests about it go by its token. Only the lease and the token ever change.
+ */
 #pragma once
 
 #include "client/api.h"
 #include "client/connection.h"
 
 struct gf_dataset {
-    struct connection *lease;
+    _Atomic size_t references; /* the caller's, and each loader's */
+    struct endpoint endpoint;
+    struct connection *_Atomic lease;
+    Gpufeed__Reference *reference; /* NULL if it was only attached */
     Gpufeed__Reply *description;
     gf_dataset_info info;
     gf_field fields[];
 };
 
-/* Takes the connection and the reply, also on failure. A NULL reply is a failure already reported.
+/*
+ * Takes the connection and the reply, also on failure; a NULL reply is a failure already reported.
+ * It copies the reference, which may be NULL.
  */
 MUST_CHECK bool dataset_from_reply(struct connection *lease, Gpufeed__Reply *description,
-                                   gf_dataset **result, struct error *error);
+                                   const Gpufeed__Reference *reference, gf_dataset **result,
+                                   struct error *error);
 
-static inline const struct endpoint *dataset_endpoint(const gf_dataset *dataset)
+/* It is const to its users, who cannot tell one lease from another. */
+gf_dataset *dataset_share(const gf_dataset *dataset);
+
+static inline uint64_t dataset_token(const gf_dataset *dataset)
 {
-    return &dataset->lease->endpoint;
+    return __atomic_load_n(&dataset->info.token, __ATOMIC_SEQ_CST);
 }

@@ -58,11 +58,10 @@ static bool describe_transforms(const gf_transform *transforms, size_t count,
     return true;
 }
 
-static Gpufeed__Feed describe_feed(const gf_dataset *dataset, const gf_loader_options *options,
+static Gpufeed__Feed describe_feed(const gf_loader_options *options,
                                    const struct transform_messages *messages, Gpufeed__Range *range)
 {
     Gpufeed__Feed request = GPUFEED__FEED__INIT;
-    request.token = dataset->info.token;
     request.batch_size = options->batch_size;
     request.shuffle = !options->in_order;
     request.seed = options->seed;
@@ -114,8 +113,8 @@ gf_status gf_loader_create(const gf_dataset *dataset, const gf_loader_options *g
         describe_transforms(options.transforms, options.transform_count, &messages, error)) {
         const struct fencing fencing = {options.stream, options.join, options.join_context};
         Gpufeed__Range range = GPUFEED__RANGE__INIT;
-        Gpufeed__Feed request = describe_feed(dataset, &options, &messages, &range);
-        loader = loader_start(dataset_endpoint(dataset), &request, device, fencing, error);
+        Gpufeed__Feed request = describe_feed(&options, &messages, &range);
+        loader = loader_start(dataset, &request, device, fencing, error);
     }
     free(messages.transforms);
     free((void *)messages.transform_list);

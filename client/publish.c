@@ -1,9 +1,9 @@
-/* Publishing: rows go to the daemon through a window, which is on the GPU if they and the cache
- * are. */
+/* Publishing: rows go through a window, which is on the GPU if they and the cache are. */
 #include "base/memory.h"
 #include "base/size.h"
 #include "client/array.h"
 #include "client/client.h"
+#include "client/custody.h"
 #include "client/dataset.h"
 #include "client/gpu.h"
 #include "client/strided_copy.h"
@@ -172,6 +172,22 @@ static bool await_sources(const struct publication *publication, struct error *e
     return true;
 }
 
+static bool settle(struct connection *connection, Gpufeed__Reply *description, gf_dataset **dataset,
+                   struct error *error)
+{
+    Gpufeed__Open source = GPUFEED__OPEN__INIT;
+    Gpufeed__Reference reference = GPUFEED__REFERENCE__INIT;
+    reference.open = &source;
+    if (description) {
+        source.name = description->dataset->name;
+        source.published_id = description->dataset->published_id;
+    }
+    if (description && description->dataset->is_new) {
+        custody_take(&connection->endpoint, source.name, source.published_id);
+    }
+    return dataset_from_reply(connection, description, &reference, dataset, error);
+}
+
 static bool attempt(struct publication *publication, const struct endpoint *endpoint,
                     gf_dataset **dataset, struct error *error)
 {
@@ -188,7 +204,7 @@ static bool attempt(struct publication *publication, const struct endpoint *endp
     }
     reply_free(upload);
     mapping_release(window);
-    return dataset_from_reply(connection, description, dataset, error);
+    return settle(connection, description, dataset, error);
 }
 
 static bool publish(struct publication *publication, const struct endpoint *endpoint, bool replace,
@@ -217,6 +233,8 @@ gf_status gf_dataset_publish(const gf_client *client, const char *name, const gf
     publication.request.name = wire_text(name);
     publication.request.n_classes = options.class_count;
     publication.request.classes = (char **)options.classes;
+    publication.request.n_groups = options.group_count;
+    publication.request.groups = (uint32_t *)options.groups;
 
     bool published =
         describe_columns(&publication, count, error) &&

@@ -85,7 +85,7 @@ static bool await(pid_t child, int output, struct error *error)
 bool spawn_daemon(const char *program, const char *socket_path, struct error *error)
 {
     char *const arguments[] = {
-        (char *)program, "serve",    "--detach",          "--idle-exit",
+        (char *)program, "serve",    "--detach",          "--revivable", "--idle-exit",
         IDLE_SECONDS,    "--socket", (char *)socket_path, NULL,
     };
     int ends[2];

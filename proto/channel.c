@@ -15,6 +15,9 @@
 enum {
     LENGTH_BYTES = sizeof(uint32_t),
     READ_BYTES = 64 << 10,
+    /* Lists of numbers grow eightfold, but one of empty messages would grow fiftyfold. */
+    UNPACKED_GROWTH_MAX = 10,
+    ALLOCATION_OVERHEAD = 16,
 };
 
 struct frame {
@@ -72,18 +75,22 @@ static enum flow flow_of_errno(struct error *error)
     return FLOW_FAILED;
 }
 
-static bool check_length(size_t length, struct error *error)
+static uint64_t incoming_limit(const struct channel *channel)
 {
-    return length <= MESSAGE_BYTES_MAX ||
-           fail(error, ERROR_INVALID, "a message of %s is past the limit of %s",
-                size_text(length).text, size_text(MESSAGE_BYTES_MAX).text);
+    return channel->message_limit ? channel->message_limit : MESSAGE_BYTES_MAX;
+}
+
+static bool check_length(size_t length, uint64_t limit, struct error *error)
+{
+    return length <= limit || fail(error, ERROR_INVALID, "a message of %s is past the limit of %s",
+                                   size_text(length).text, size_text(limit).text);
 }
 
 bool channel_queue(struct channel *channel, const ProtobufCMessage *message, int descriptor,
                    struct error *error)
 {
     size_t length = protobuf_c_message_get_packed_size(message);
-    if (!check_length(length, error)) {
+    if (!check_length(length, MESSAGE_BYTES_MAX, error)) {
         return false;
     }
     struct frame *frame = allocate(1, sizeof *frame + LENGTH_BYTES + length, error);
@@ -196,7 +203,31 @@ bool channel_has_message(const struct channel *channel)
 {
     size_t available = channel->inbox_end - channel->inbox_begin;
     return available >= LENGTH_BYTES && (next_length(channel) <= available - LENGTH_BYTES ||
-                                         next_length(channel) > MESSAGE_BYTES_MAX);
+                                         next_length(channel) > incoming_limit(channel));
+}
+
+static void *allocate_from_allowance(void *context, size_t size)
+{
+    uint64_t *allowance = context;
+    uint64_t cost = size + ALLOCATION_OVERHEAD;
+    if (cost > *allowance) {
+        return NULL;
+    }
+    *allowance -= cost;
+    return malloc(size);
+}
+
+static void free_allowed(void *context, void *memory)
+{
+    free(memory);
+}
+
+ProtobufCMessage *message_unpack_warily(const ProtobufCMessageDescriptor *type,
+                                        const uint8_t *bytes, size_t length)
+{
+    uint64_t allowance = UNPACKED_GROWTH_MAX * (length + MIB);
+    ProtobufCAllocator allocator = {allocate_from_allowance, free_allowed, &allowance};
+    return protobuf_c_message_unpack(type, &allocator, length, bytes);
 }
 
 enum flow channel_receive(struct channel *channel, const ProtobufCMessageDescriptor *type,
@@ -209,13 +240,19 @@ enum flow channel_receive(struct channel *channel, const ProtobufCMessageDescrip
         }
     }
     uint32_t length = next_length(channel);
-    if (!check_length(length, error)) {
+    if (!check_length(length, incoming_limit(channel), error)) {
         return FLOW_FAILED;
     }
 
     const uint8_t *bytes = channel->inbox + channel->inbox_begin + LENGTH_BYTES;
     channel->inbox_begin += LENGTH_BYTES + length;
-    *message = protobuf_c_message_unpack(type, NULL, length, bytes);
+    *message = channel->message_limit ? message_unpack_warily(type, bytes, length)
+                                      : protobuf_c_message_unpack(type, NULL, length, bytes);
+    if (channel->inbox_begin == channel->inbox_end && channel->inbox_capacity > MIB) {
+        free(channel->inbox);
+        channel->inbox = NULL;
+        channel->inbox_capacity = channel->inbox_begin = channel->inbox_end = 0;
+    }
     if (!*message) {
         error_set(error, ERROR_INVALID, "a message is not a %s", type->name);
         return FLOW_FAILED;

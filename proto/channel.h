@@ -22,6 +22,7 @@ enum flow {
 
 struct channel {
     int socket;
+    uint64_t message_limit; /* on what comes, if the sender is not trusted; otherwise 0 */
     bool takes_descriptors; /* otherwise the kernel closes any that come */
 
     uint8_t *inbox;
@@ -54,3 +55,7 @@ bool channel_has_message(const struct channel *channel);
 
 /* The oldest descriptor that has come, now the caller's to close, or -1. */
 int channel_take_descriptor(struct channel *channel);
+
+/* As protobuf_c_message_unpack, but it fails rather than take far more memory than the bytes do. */
+MUST_CHECK ProtobufCMessage *message_unpack_warily(const ProtobufCMessageDescriptor *type,
+                                                   const uint8_t *bytes, size_t length);

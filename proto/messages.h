@@ -31,6 +31,11 @@ static inline bool error_from_wire(struct error *error, const Gpufeed__Error *wi
     return fail(error, is_known ? code : ERROR_SYSTEM, "%s", wire ? wire->message : "");
 }
 
+enum {
+    DELAY_COUNT = GPUFEED__DELAY__MEMORY + 1,
+    KEEPSAKES_MAX = 1024, /* of one published dataset */
+};
+
 /* A window that has been widened holds so many groups, to keep every stage of the daemon busy. */
 enum {
     WIDE_WINDOW_GROUPS = 8

@@ -21,7 +21,10 @@
  * returns live as long as the object that they came from.
  *
  * Threads. A loader is used by one thread at a time. Everything else may be used from any number
- * of threads at once. The library starts no threads.
+ * of threads at once. The library starts one thread, once the process has published something.
+ *
+ * A daemon's death. Datasets and loaders wait for another at the same socket, and go on exactly
+ * where they were. That thread hands the new daemon what this process has published.
  *
  * fork(). The child's copies of the connections are closed, so it holds nothing in the daemon. It
  * may use a client, and a dataset that the parent keeps open. Inherited loaders fail, and the
@@ -113,6 +116,12 @@ typedef struct gf_client_options {
      * when it is over.
      */
     void (*progress)(void *context, const gf_progress *progress);
+
+    /*
+     * How long to wait for a daemon to take the place of one that has gone; not at all if it is
+     * negative. By default $GPUFEED_RECONNECT_SECONDS, or else 30.
+     */
+    double reconnect_seconds;
 } gf_client_options;
 
 /* `options` may be NULL. End the client with gf_client_close. */
@@ -232,7 +241,7 @@ typedef struct gf_field {
 typedef struct gf_dataset_info {
     const char *name;
     uint64_t length;
-    uint64_t token;     /* for gf_dataset_attach */
+    uint64_t token;     /* for gf_dataset_attach; it changes with the daemon */
     uint64_t signature; /* equal for the same data, also on another machine */
     size_t field_count;
     size_t class_count;
@@ -255,8 +264,8 @@ typedef struct gf_open_options {
 } gf_open_options;
 
 /*
- * Opens a published name, a file or a folder; "./name" is always a path. `options` may be NULL.
- * End this and every other dataset with gf_dataset_close.
+ * Opens a published or configured name, a file or a folder; "./name" is always a path. `options`
+ * may be NULL. End this and every other dataset with gf_dataset_close.
  */
 GF_MUST_CHECK gf_status gf_dataset_open(const gf_client *client, const char *source,
                                         const gf_open_options *options, gf_dataset **dataset);
@@ -266,8 +275,15 @@ GF_MUST_CHECK gf_status gf_client_inspect(const gf_client *client, const char *s
                                           const gf_open_options *options, const char *device,
                                           char **json);
 
-/* The same dataset as one that this user has open now, in any process. */
+/* The same dataset as one that this user has open now, in any process. It ends with the daemon. */
 GF_MUST_CHECK gf_status gf_dataset_attach(const gf_client *client, uint64_t token,
+                                          gf_dataset **dataset);
+
+/* Bytes by which any process can open the same dataset, now or later. Release them with free(). */
+GF_MUST_CHECK gf_status gf_dataset_reference(const gf_dataset *dataset, void **bytes, size_t *size);
+
+/* The very dataset if it is still open, and otherwise its source, if that has not changed. */
+GF_MUST_CHECK gf_status gf_dataset_follow(const gf_client *client, const void *bytes, size_t size,
                                           gf_dataset **dataset);
 
 typedef struct gf_member {
@@ -291,6 +307,8 @@ typedef struct gf_publish_options {
     bool replace;
     const char *const *classes;
     size_t class_count;
+    const uint32_t *groups; /* whose members may open it too, by their ids */
+    size_t group_count;
 } gf_publish_options;
 
 /*
@@ -425,6 +443,14 @@ typedef struct gf_loader_stats {
     uint64_t group_size;  /* batches that the daemon makes at once */
     uint64_t window_size; /* batches that it makes ahead */
     uint64_t skipped;     /* bad samples in the batches handed over */
+
+    /* The parts of `waited`, by what the daemon was slowest at. */
+    double waited_reading;
+    double waited_decoding;
+    double waited_making;
+    double waited_for_memory;
+
+    uint64_t reconnections;
 } gf_loader_stats;
 
 const gf_loader_stats *gf_loader_statistics(const gf_loader *loader);

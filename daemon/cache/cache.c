@@ -1,6 +1,7 @@
 #include "daemon/cache/cache.h"
 
 #include "base/memory.h"
+#include "daemon/cache/record.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -62,7 +63,6 @@ static void free_dataset(struct task *task)
 void cache_discard(struct cache *cache, struct dataset *dataset)
 {
     if (dataset) {
-        dataset->cache = cache;
         cache->releases++;
         dataset->disposal = (struct task){.run = empty_dataset, .done = free_dataset};
         pool_submit(cache->errands, &dataset->disposal);
@@ -73,6 +73,7 @@ void dataset_release(struct dataset *dataset)
 {
     if (dataset && !--dataset->references) {
         DL_DELETE(dataset->cache->datasets, dataset);
+        dataset->cache->withdrawn(dataset->cache, dataset);
         cache_discard(dataset->cache, dataset);
     }
 }
@@ -81,6 +82,22 @@ void dataset_retire(struct dataset *dataset)
 {
     if (dataset->is_current) {
         dataset->is_current = false;
+        record_update(dataset);
+        dataset->cache->withdrawn(dataset->cache, dataset);
+        dataset_release(dataset);
+    }
+}
+
+void dataset_await_claim(struct dataset *dataset)
+{
+    dataset->references += !dataset->awaits_claim;
+    dataset->awaits_claim = true;
+}
+
+void dataset_end_wait(struct dataset *dataset)
+{
+    if (dataset->awaits_claim) {
+        dataset->awaits_claim = false;
         dataset_release(dataset);
     }
 }
@@ -111,38 +128,63 @@ void cache_clear(struct cache *cache)
     struct dataset *dataset = NULL;
     struct dataset *following = NULL;
     DL_FOREACH_SAFE(cache->datasets, dataset, following) {
+        dataset_retain(dataset);
+        dataset_end_wait(dataset);
         dataset_retire(dataset);
+        dataset_release(dataset);
     }
 }
 
 static bool share_a_name(const struct dataset *one, const struct dataset *other)
 {
-    return one->is_published == other->is_published && one->origin == other->origin &&
-           !strcmp(one->name, other->name);
+    return one->is_published == other->is_published && one->owner == other->owner &&
+           one->origin == other->origin && !strcmp(one->name, other->name);
 }
 
-struct dataset *cache_adopt(struct cache *cache, struct dataset *dataset)
+static bool are_equal(const struct dataset *one, const struct dataset *other)
+{
+    if (!share_a_name(one, other) || one->signature != other->signature ||
+        one->version != other->version || !group_lists_equal(one->groups, other->groups) ||
+        one->catalog->field_count != other->catalog->field_count) {
+        return false;
+    }
+    /* A restored one may have been cut up by another release. */
+    for (size_t field = 0; field < one->catalog->field_count; field++) {
+        if (one->columns[field].chunk_rows != other->columns[field].chunk_rows) {
+            return false;
+        }
+    }
+    return true;
+}
+
+struct dataset *cache_adopt_unnamed(struct cache *cache, struct dataset *dataset)
 {
     struct dataset *equal = NULL;
     struct dataset *other = NULL;
     DL_FOREACH(cache->datasets, other) {
-        if (share_a_name(other, dataset) && other->signature == dataset->signature &&
-            other->version == dataset->version) {
-            equal = other;
-        }
+        equal = are_equal(other, dataset) ? other : equal;
     }
     if (equal) {
+        if (dataset_lacks_files(equal)) {
+            dataset_trade_catalogs(equal, dataset);
+        }
         cache_discard(cache, dataset);
         dataset = equal;
     } else {
-        dataset->cache = cache;
         DL_APPEND(cache->datasets, dataset);
     }
     dataset_retain(dataset);
     dataset->used_at = ++cache->clock;
     limit_forgotten(cache);
+    record_update(dataset);
+    return dataset;
+}
 
+struct dataset *cache_adopt(struct cache *cache, struct dataset *dataset)
+{
+    dataset = cache_adopt_unnamed(cache, dataset);
     if (*dataset->name && !dataset->is_current) {
+        struct dataset *other = NULL;
         struct dataset *following = NULL;
         DL_FOREACH_SAFE(cache->datasets, other, following) {
             if (share_a_name(other, dataset)) {
@@ -151,15 +193,17 @@ struct dataset *cache_adopt(struct cache *cache, struct dataset *dataset)
         }
         dataset->is_current = true;
         dataset_retain(dataset);
+        record_update(dataset);
     }
     return dataset;
 }
 
-struct dataset *cache_find_published(const struct cache *cache, const char *name)
+struct dataset *cache_find_published(const struct cache *cache, uid_t owner, const char *name)
 {
     struct dataset *dataset = NULL;
     DL_FOREACH(cache->datasets, dataset) {
-        if (dataset->is_current && dataset->is_published && !strcmp(dataset->name, name)) {
+        if (dataset->is_current && dataset->is_published && dataset->owner == owner &&
+            !strcmp(dataset->name, name)) {
             return dataset;
         }
     }

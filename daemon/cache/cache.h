@@ -21,6 +21,10 @@ struct cache {
     size_t releases; /* errands that are giving the memory of a dataset or of a loader back */
     uint64_t unpacking_bytes; /* of the arrays that are being unpacked into caches */
     struct watcher *watchers;
+    _Atomic uint64_t last_id; /* of a record */
+
+    /* A dataset has lost its name, or is going. */
+    void (*withdrawn)(struct cache *cache, const struct dataset *dataset);
 };
 
 /* Lets go of every dataset. Each goes when its last user has. */
@@ -33,11 +37,14 @@ void cache_clear(struct cache *cache);
  */
 struct dataset *cache_adopt(struct cache *cache, struct dataset *dataset);
 
+/* The same, but it displaces nothing, and lives only while it is referenced. */
+struct dataset *cache_adopt_unnamed(struct cache *cache, struct dataset *dataset);
+
 /* Disposes of a dataset that was never adopted, off the loop. */
 void cache_discard(struct cache *cache, struct dataset *dataset);
 
-/* Not a new reference. NULL if nothing is published under the name. */
-struct dataset *cache_find_published(const struct cache *cache, const char *name);
+/* Not a new reference. NULL if that user has published nothing under the name. */
+struct dataset *cache_find_published(const struct cache *cache, uid_t owner, const char *name);
 
 void cache_watch(struct cache *cache, struct watcher *watcher);
 void cache_wake(struct cache *cache);
@@ -47,6 +54,10 @@ void dataset_release(struct dataset *dataset);
 
 /* Takes the cache's own reference away, so that the dataset goes with its last client. */
 void dataset_retire(struct dataset *dataset);
+
+/* Holds a restored dataset that no name leads to, for the clients that had it open. */
+void dataset_await_claim(struct dataset *dataset);
+void dataset_end_wait(struct dataset *dataset);
 
 /* Whether nothing but the cache refers to it. */
 bool dataset_is_forgotten(const struct dataset *dataset);

@@ -1,7 +1,7 @@
 #include "daemon/cache/column.h"
 
 #include "base/memory.h"
-#include "daemon/cache/dataset.h"
+#include "daemon/cache/record.h"
 
 #include <stdlib.h>
 
@@ -36,12 +36,13 @@ void column_finalize(struct column *column)
 {
     for (size_t index = 0; column->replicas && index < column->devices->count; index++) {
         region_destroy(column->replicas[index].region);
-        free(column->replicas[index].places);
+    }
+    if (column->spool) {
+        keeper_let_go(column->devices->keeper, record_part(column, NULL).name);
     }
     spool_destroy(column->spool);
     free(column->unpacking.failure);
     free(column->replicas);
-    free(column->chunks);
 }
 
 uint64_t column_stored_row_bytes(const struct column *column)
@@ -62,39 +63,81 @@ void column_settle_purpose(const struct column *column, const struct device *dev
     region->purpose = must_fit ? FOR_KEEPS : FOR_CACHE;
 }
 
-static bool prepare_replica(struct column *column, struct device *device, struct error *error)
+static uint64_t stored_bytes(const struct column *column)
 {
-    struct replica *replica = &column->replicas[device->index];
-    if (!replica->region) {
-        uint64_t expected = column->field->rows * column_stored_row_bytes(column);
-        /* Nobody knows what pictures come to until they are read. */
-        uint64_t capacity = column->is_dense ? expected : device->ledger.budget;
-        replica->region = region_create(device, capacity, expected, error);
+    return column->field->rows * column_stored_row_bytes(column);
+}
+
+uint64_t column_capacity(const struct column *column, const struct device *device)
+{
+    /* Nobody knows what pictures come to until they are read. */
+    return column->is_dense ? stored_bytes(column) : device->ledger.budget;
+}
+
+static bool prepare_tables(struct column *column, struct error *error)
+{
+    struct dataset *dataset = column->dataset;
+    if (!dataset->record && !record_create(dataset, error)) {
+        return false;
     }
-    if (replica->region && !replica->places) {
-        replica->places =
-            dataset_allocate(column->dataset, column->chunk_count, sizeof *replica->places, error);
+    if (!column->chunks) {
+        if (!dataset_charge(dataset, column->chunk_count * sizeof *column->chunks, error)) {
+            return false;
+        }
+        column->chunks = column->kept->chunks;
+    }
+    if (!column->replicas) {
+        column->replicas = allocate(column->devices->count, sizeof *column->replicas, error);
+    }
+    return column->replicas != NULL;
+}
+
+bool column_prepare_replica(struct column *column, struct device *device, uint64_t segment_bytes,
+                            struct error *error)
+{
+    if (!prepare_tables(column, error)) {
+        return false;
+    }
+    struct replica *replica = &column->replicas[device->index];
+    struct kept_replica *kept = record_replica(column, device);
+    if (!replica->region) {
+        replica->region = region_create(device, record_part(column, device->label).name,
+                                        column_capacity(column, device), segment_bytes, error);
+    }
+    if (replica->region && !replica->places &&
+        dataset_charge(column->dataset, column->chunk_count * sizeof *replica->places, error)) {
+        kept->segment_bytes = replica->region->segment_bytes;
+        kept->capacity = replica->region->capacity;
+        replica->places = kept->places;
     }
     return replica->places != NULL;
 }
 
 bool column_prepare(struct column *column, struct device *device, struct error *error)
 {
-    if (!column->chunks) {
-        column->chunks =
-            dataset_allocate(column->dataset, column->chunk_count, sizeof *column->chunks, error);
-    }
     if (column->field->layout == LAYOUT_WHOLE && !column->unpacking.failure) {
         column->unpacking.failure = allocate(1, sizeof(struct error), error);
         if (!column->unpacking.failure) {
             return false;
         }
     }
-    if (column->chunks && !column->replicas) {
-        column->replicas = allocate(column->devices->count, sizeof *column->replicas, error);
+    struct device *host = device->host;
+    uint64_t expected = stored_bytes(column);
+    return column_prepare_replica(column, device, region_choose_segment_bytes(device, expected),
+                                  error) &&
+           column_prepare_replica(column, host, region_choose_segment_bytes(host, expected), error);
+}
+
+void column_set_spool(struct column *column, struct spool *spool)
+{
+    const struct keeper *keeper = column->devices->keeper;
+    column->spool = spool;
+    column->kept->spool_bytes = spool ? spool->bytes : 0;
+    if (spool) {
+        keeper->keep(record_part(column, NULL).name, spool->descriptor);
+    } else {
+        keeper->forget(record_part(column, NULL).name);
     }
-    return column->replicas && prepare_replica(column, device, error) &&
-           prepare_replica(column, device->host, error);
 }
 
 uint64_t column_rows_in(const struct column *column, uint64_t chunk)
@@ -112,7 +155,7 @@ struct device *column_holder(const struct column *column, uint64_t chunk)
     return NULL;
 }
 
-static uint64_t dense_offset(const struct column *column, uint64_t chunk)
+uint64_t column_dense_offset(const struct column *column, uint64_t chunk)
 {
     return chunk * column->chunk_rows * column->row_bytes;
 }
@@ -128,7 +171,8 @@ uint64_t column_chunk_bytes(const struct column *column, uint64_t chunk)
 
 uint64_t column_cost(const struct column *column, const struct device *device, uint64_t chunk)
 {
-    uint64_t before = column->is_dense && !device_is_host(device) ? dense_offset(column, chunk) : 0;
+    uint64_t before =
+        column->is_dense && !device_is_host(device) ? column_dense_offset(column, chunk) : 0;
     return before - MIN(before, column_bytes_on(column, device)) +
            column_chunk_bytes(column, chunk);
 }
@@ -136,7 +180,7 @@ uint64_t column_cost(const struct column *column, const struct device *device, u
 bool column_has_room(const struct column *column, const struct device *device, uint64_t chunk)
 {
     const struct region *region = column->replicas[device->index].region;
-    uint64_t offset = column->is_dense ? dense_offset(column, chunk) : region->appended;
+    uint64_t offset = column->is_dense ? column_dense_offset(column, chunk) : region->appended;
     return region_has_room(region, offset, column_chunk_bytes(column, chunk));
 }
 
@@ -154,7 +198,7 @@ bool column_store(const struct column *column, const struct arrival *arrival, st
                   struct placement *placement, struct error *error)
 {
     struct region *region = column->replicas[target->index].region;
-    uint64_t offset = dense_offset(column, arrival->chunk);
+    uint64_t offset = column_dense_offset(column, arrival->chunk);
     struct error no_room;
     if (column->is_dense ? !region_back(region, offset, arrival->bytes, &no_room)
                          : !region_append(region, arrival->bytes, &offset, &no_room)) {
@@ -176,9 +220,11 @@ bool column_record(struct column *column, uint64_t chunk, struct placement place
     if (placement.offset + bytes > replica->region->limit) {
         return false;
     }
-    replica->places[chunk] = placement.offset + 1;
     column->chunks[chunk].bytes = bytes;
     column->chunks[chunk].picture = picture;
+    /* The place comes last, for a daemon that takes over from one killed right here. */
+    atomic_signal_fence(memory_order_release);
+    replica->places[chunk] = placement.offset + 1;
     return true;
 }
 
@@ -203,6 +249,7 @@ bool column_is_kept(const struct column *column, const struct device *device)
 void column_set_original(struct column *column, const struct device *device, bool is_original)
 {
     column->replicas[device->index].is_original = is_original;
+    record_replica(column, device)->is_original = is_original;
     column_settle_purpose(column, device);
 }
 

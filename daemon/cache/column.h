@@ -55,6 +55,7 @@ struct column {
     uint64_t chunk_rows;
     uint64_t chunk_count;
 
+    struct kept_column *kept; /* its part of the dataset's record, where its tables lie */
     struct chunk *chunks;
     struct replica *replicas; /* by the device's index */
     const struct devices *devices;
@@ -77,6 +78,17 @@ void column_finalize(struct column *column);
 /* Readies the column for a device, and for the host. Comes before all that follows. */
 MUST_CHECK bool column_prepare(struct column *column, struct device *device, struct error *error);
 
+/* The part of that which concerns one device, with segments of a given size. */
+MUST_CHECK bool column_prepare_replica(struct column *column, struct device *device,
+                                       uint64_t segment_bytes, struct error *error);
+
+/* The addresses that it needs on a device. */
+uint64_t column_capacity(const struct column *column, const struct device *device);
+
+/* For a spool that is complete, or NULL when it leaves. */
+void column_set_spool(struct column *column, struct spool *spool);
+
+uint64_t column_dense_offset(const struct column *column, uint64_t chunk);
 uint64_t column_rows_in(const struct column *column, uint64_t chunk);
 
 /* About how much is read from storage for one row. */
@@ -97,6 +109,12 @@ static inline const uint8_t *column_find(const struct column *column, const stru
         return NULL;
     }
     return replica->region->base + replica->places[chunk] - 1;
+}
+
+static inline bool column_has_original(const struct column *column, const struct device *device,
+                                       uint64_t chunk)
+{
+    return column->replicas[device->index].is_original && column_find(column, device, chunk);
 }
 
 /* A device that has the chunk, the host by preference, or NULL. */

@@ -1,6 +1,8 @@
 #include "daemon/cache/dataset.h"
 
 #include "base/memory.h"
+#include "daemon/cache/cache.h"
+#include "daemon/cache/record.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +20,7 @@ static char *name_for(const struct catalog *catalog, const char *published_name,
                        catalog->names + catalog->files[0].name);
 }
 
-static bool charge(struct dataset *dataset, uint64_t bytes, struct error *error)
+bool dataset_charge(struct dataset *dataset, uint64_t bytes, struct error *error)
 {
     if (!ledger_charge(dataset->ledger, bytes, FOR_WORK, error)) {
         return fail_within(error, "%s: the list of its samples", dataset->name);
@@ -27,24 +29,22 @@ static bool charge(struct dataset *dataset, uint64_t bytes, struct error *error)
     return true;
 }
 
-void *dataset_allocate(struct dataset *dataset, size_t count, size_t size, struct error *error)
+struct dataset *dataset_create(struct cache *cache, struct catalog *catalog,
+                               const char *published_name, struct error *error)
 {
-    return charge(dataset, count * size, error) ? allocate(count, size, error) : NULL;
-}
-
-struct dataset *dataset_create(struct catalog *catalog, const char *published_name,
-                               const struct devices *devices, struct error *error)
-{
+    const struct devices *devices = cache->devices;
     struct dataset *dataset = allocate(1, sizeof *dataset, error);
     if (!dataset) {
         catalog_destroy(catalog);
         return NULL;
     }
+    dataset->cache = cache;
     dataset->catalog = catalog;
     dataset->ledger = &devices->host->ledger;
     dataset->columns = allocate(catalog->field_count, sizeof *dataset->columns, error);
     dataset->name = name_for(catalog, published_name, error);
-    if (!dataset->columns || !dataset->name || !charge(dataset, catalog_bytes(catalog), error)) {
+    if (!dataset->columns || !dataset->name ||
+        !dataset_charge(dataset, catalog_bytes(catalog), error)) {
         dataset_empty(dataset);
         free(dataset);
         return NULL;
@@ -68,10 +68,45 @@ void dataset_empty(struct dataset *dataset)
     for (size_t index = 0; dataset->columns && index < dataset->catalog->field_count; index++) {
         column_finalize(&dataset->columns[index]);
     }
+    record_destroy(dataset);
     catalog_destroy(dataset->catalog);
+    free(dataset->groups.ids);
+    free(dataset->openers);
     free(dataset->columns);
     free(dataset->name);
     ledger_refund(dataset->ledger, dataset->table_bytes, FOR_WORK);
+}
+
+bool dataset_lacks_files(const struct dataset *dataset)
+{
+    return !dataset->is_published && !dataset->catalog->file_count;
+}
+
+static void take_catalog(struct dataset *dataset, struct catalog *catalog, uint64_t bytes_given)
+{
+    dataset->table_bytes += catalog_bytes(catalog) - bytes_given;
+    dataset->catalog = catalog;
+    for (size_t index = 0; index < catalog->field_count; index++) {
+        dataset->columns[index].field = &catalog->fields[index];
+    }
+}
+
+void dataset_trade_catalogs(struct dataset *dataset, struct dataset *equal)
+{
+    struct catalog *own = dataset->catalog;
+    struct catalog *other = equal->catalog;
+    take_catalog(dataset, other, catalog_bytes(own));
+    take_catalog(equal, own, catalog_bytes(other));
+}
+
+uint64_t dataset_published_bytes(const struct dataset *dataset)
+{
+    uint64_t bytes = 0;
+    for (size_t field = 0; dataset->is_published && field < dataset->catalog->field_count;
+         field++) {
+        bytes = MIN(bytes + column_cached_bytes(&dataset->columns[field]), SIZE_LIMIT);
+    }
+    return bytes;
 }
 
 struct column *dataset_column(const struct dataset *dataset, const char *field, struct error *error)

@@ -2,13 +2,23 @@
 #pragma once
 
 #include "daemon/cache/column.h"
+#include "daemon/core/identity.h"
 
 struct dataset {
     struct cache *cache;
     struct catalog *catalog;
     struct column *columns; /* one for each of the catalog's fields */
     char *name;             /* a path, or what it was published as */
+    struct record *record;  /* once a column has been prepared */
+    uint64_t id;            /* of that */
+
     bool is_published;
+    uid_t owner; /* of published data, which the members of `groups` may open too */
+    pid_t publisher;
+    struct group_list groups;
+    uid_t *openers; /* of files: the users who have opened them */
+    size_t opener_count;
+    size_t opener_capacity;
 
     uint64_t signature; /* of the data */
     uint64_t origin;    /* of the paths that were asked for */
@@ -21,6 +31,7 @@ struct dataset {
 
     /* The cache holds a reference for as long as opening the source would find this dataset. */
     bool is_current;
+    bool awaits_claim; /* and another for a restored one with no name, until it is opened */
     size_t references;
     _Atomic size_t users; /* work off the loop may look whether anybody still wants it */
     uint64_t used_at;     /* by the cache's clock */
@@ -33,15 +44,23 @@ struct dataset {
  * Takes the catalog, also on failure. A `published_name` makes it published; "" is no name. This
  * goes through every file, but may run on any thread, since no cache knows the dataset yet.
  */
-MUST_CHECK struct dataset *dataset_create(struct catalog *catalog, const char *published_name,
-                                          const struct devices *devices, struct error *error);
+MUST_CHECK struct dataset *dataset_create(struct cache *cache, struct catalog *catalog,
+                                          const char *published_name, struct error *error);
 
 /* Frees all but the struct itself, whose task the pool still needs. Blocks; see cache_discard. */
 void dataset_empty(struct dataset *dataset);
 
-/* Zeroed room for a table, which counts against the host's budget until the dataset goes. */
-MUST_CHECK void *dataset_allocate(struct dataset *dataset, size_t count, size_t size,
-                                  struct error *error);
+/* For a table, which counts against the host's budget until the dataset goes. */
+MUST_CHECK bool dataset_charge(struct dataset *dataset, uint64_t bytes, struct error *error);
+
+/* Whether it was restored, and has no list of its files yet. */
+bool dataset_lacks_files(const struct dataset *dataset);
+
+/* Gives such a dataset the catalog of an equal one, which gets the other in return. */
+void dataset_trade_catalogs(struct dataset *dataset, struct dataset *equal);
+
+/* What counts against its owner's limit. */
+uint64_t dataset_published_bytes(const struct dataset *dataset);
 
 MUST_CHECK struct column *dataset_column(const struct dataset *dataset, const char *field,
                                          struct error *error);

@@ -139,7 +139,7 @@ static bool mark_spool_leaving(struct column *column)
         return false;
     }
     column->retreat.spool = column->spool;
-    column->spool = NULL;
+    column_set_spool(column, NULL);
     return true;
 }
 

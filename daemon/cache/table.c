@@ -9,7 +9,7 @@
 #include <sys/random.h>
 #include <utlist.h>
 
-struct table *table_create(struct cache *cache, struct error *error)
+struct table *table_create(struct cache *cache, uid_t owner, struct error *error)
 {
     struct table *table = allocate(1, sizeof *table, error);
     if (!table) {
@@ -21,6 +21,7 @@ struct table *table_create(struct cache *cache, struct error *error)
         return NULL;
     }
     table->cache = cache;
+    table->owner = owner;
     DL_APPEND(cache->tables, table);
     return table_retain(table);
 }
@@ -43,17 +44,6 @@ void table_release(struct table *table)
     }
     free(table->members);
     free(table);
-}
-
-struct table *table_find(const struct cache *cache, uint64_t token, struct error *error)
-{
-    struct table *table = NULL;
-    DL_SEARCH_SCALAR(cache->tables, table, token, token);
-    if (!table) {
-        error_set(error, ERROR_NOT_FOUND,
-                  "the dataset is no longer open in the daemon; open it again");
-    }
-    return table;
 }
 
 static const struct member *find_member(const struct table *table, const char *name)
@@ -106,7 +96,7 @@ bool table_add(struct table *table, const char *name, struct column *column, str
     }
     table->members[table->member_count++] = (struct member){copy, column};
     table->length = column->field->rows;
-    dataset_retain(column->dataset);
+    dataset_end_wait(dataset_retain(column->dataset));
     return true;
 }
 

@@ -14,6 +14,7 @@ struct member {
 struct table {
     struct cache *cache;
     uint64_t token; /* random, so that one from an earlier daemon finds nothing */
+    uid_t owner;    /* the user who opened it */
     uint64_t length;
     struct member *members;
     size_t member_count;
@@ -24,12 +25,9 @@ struct table {
     struct table *next;
 };
 
-MUST_CHECK struct table *table_create(struct cache *cache, struct error *error);
+MUST_CHECK struct table *table_create(struct cache *cache, uid_t owner, struct error *error);
 struct table *table_retain(struct table *table);
 void table_release(struct table *table);
-
-/* Not a new reference. */
-MUST_CHECK struct table *table_find(const struct cache *cache, uint64_t token, struct error *error);
 
 /* Refuses a field that cannot be served, a name twice and a length unlike the others'. */
 MUST_CHECK bool table_add(struct table *table, const char *name, struct column *column,

@@ -1,22 +1,17 @@
 #include "daemon/cache/upload.h"
 
 #include "base/memory.h"
+#include "daemon/cache/description.h"
+#include "daemon/cache/digest.h"
 #include "daemon/cache/eviction.h"
+#include "daemon/cache/record.h"
 #include "kernels/mix.h"
 
 #include <stdlib.h>
 #include <utlist.h>
 
-/* Digests are taken piece by piece, so these are part of a published dataset's signature. */
-#define PIECE_BYTES_MAX (8 * MIB)
-/* So that the window fits in the headroom of any budget that the data fits. */
-#define PIECES_AT_LEAST 8
 /* A publisher that has been still for longer no longer keeps others of its name waiting. */
 #define PATIENCE_NANOSECONDS UINT64_C(5000000000)
-
-enum {
-    NAME_MAX_BYTES = 255
-};
 
 struct upload {
     struct cache *cache;
@@ -45,40 +40,10 @@ struct upload {
 
 /* ---- Pieces ---- */
 
-static uint64_t piece_rows(const struct column *column)
-{
-    uint64_t chunk_bytes = MAX(column->chunk_rows * column->row_bytes, 1);
-    uint64_t chunks =
-        MAX(MIN(PIECE_BYTES_MAX / chunk_bytes, column->chunk_count / PIECES_AT_LEAST), 1);
-    return MIN(chunks * column->chunk_rows, column->field->rows);
-}
-
-/* The digest is summed in the window's last eight bytes. */
 static void make_window(struct task *task, unsigned thread)
 {
     struct upload *upload = CONTAINER_OF(task, struct upload, task);
-    uint64_t bytes = 0;
-    for (size_t field = 0; field < upload_field_count(upload); field++) {
-        const struct column *column = &upload->dataset->columns[field];
-        bytes = MAX(bytes, piece_rows(column) * column->row_bytes);
-    }
-    upload->window =
-        segment_create_window(upload->window_device, round_up(bytes, 8) + 8, &upload->error);
-}
-
-static bool hash_piece(struct upload *upload, uint64_t bytes, struct error *error)
-{
-    struct device *device = upload->window_device;
-    const struct device_operations *operations = device->operations;
-    uint64_t *words = (uint64_t *)upload->window->address;
-    uint64_t *sum = words + upload->window->bytes / 8 - 1;
-    const struct launch launch = {.kernel = KERNEL_DIGEST, .digest = {words, bytes, sum}};
-
-    /* Begun from the digest so far, which is mixed each time so that the pieces' order counts. */
-    upload->digest = mix_in(upload->digest, bytes);
-    return operations->copy(device, sum, &upload->digest, sizeof *sum, error) &&
-           operations->launch(device, &launch, error) &&
-           operations->copy(device, &upload->digest, sum, sizeof *sum, error);
+    upload->window = digest_create_window(upload->dataset, upload->window_device, &upload->error);
 }
 
 /* There was room when it began, so a cache or another process took it, or segments rounded it. */
@@ -127,10 +92,11 @@ static void take_piece(struct task *task, unsigned thread)
 {
     struct upload *upload = CONTAINER_OF(task, struct upload, task);
     struct column *column = &upload->dataset->columns[upload->field];
-    uint64_t rows = MIN(piece_rows(column), column->field->rows - upload->row);
+    uint64_t rows = MIN(digest_piece_rows(column), column->field->rows - upload->row);
 
-    bool queued = (upload->rival || store_piece(upload, column, rows, &upload->error)) &&
-                  hash_piece(upload, rows * column->row_bytes, &upload->error);
+    bool queued =
+        (upload->rival || store_piece(upload, column, rows, &upload->error)) &&
+        digest_piece(upload->window, rows * column->row_bytes, &upload->digest, &upload->error);
     struct device *device = upload->rival ? upload->window_device : upload->device;
     struct error later;
     if (!device->operations->wait(device, queued ? &upload->error : &later) || !queued) {
@@ -203,56 +169,17 @@ void upload_destroy(struct upload *upload)
 
 /* ---- Admission ---- */
 
-static bool describe_field(struct catalog *catalog, const Gpufeed__Field *given, uint64_t rows,
-                           struct error *error)
+static struct dataset *describe(struct cache *cache, const Gpufeed__Publish *request,
+                                const struct identity *publisher, struct error *error)
 {
-    struct field *field = catalog_add_field(catalog, given->name, error);
-    if (!field) {
-        return false;
+    struct catalog *catalog = description_begin(request, true, error);
+    for (size_t index = 0; catalog && index < request->n_fields; index++) {
+        if (!description_add_field(catalog, request->fields[index], request->length, error)) {
+            catalog_destroy(catalog);
+            return NULL;
+        }
     }
-    struct shape *shape = &field->encoding.shape;
-    field->layout = LAYOUT_NONE;
-    field->rows = rows;
-    if (!dtype_from_name(given->dtype, &shape->dtype)) {
-        return fail(error, ERROR_INVALID, "field '%s' has the type %s, which is not supported",
-                    given->name, given->dtype);
-    }
-    shape->rank = (uint32_t)MIN(given->n_shape, SAMPLE_RANK_MAX);
-    for (uint32_t axis = 0; axis < shape->rank; axis++) {
-        shape->sizes[axis] = given->shape[axis];
-    }
-    uint64_t bytes = 0;
-    if (given->n_shape > SAMPLE_RANK_MAX || !shape_bytes(shape, rows, &bytes)) {
-        return fail(error, ERROR_INVALID, "field '%s' has too many axes or elements", given->name);
-    }
-    return true;
-}
-
-static struct dataset *describe(const struct cache *cache, const Gpufeed__Publish *request,
-                                struct error *error)
-{
-    if (strlen(request->name) > NAME_MAX_BYTES || strchr(request->name, '/')) {
-        error_set(error, ERROR_INVALID, "a name has at most %d bytes and no '/'", NAME_MAX_BYTES);
-        return NULL;
-    }
-    if (!request->length || request->length > SIZE_LIMIT || !request->n_fields) {
-        error_set(error, ERROR_INVALID, "there are no samples to publish");
-        return NULL;
-    }
-    struct catalog *catalog = catalog_create("", error);
-    bool described = catalog != NULL;
-    for (size_t index = 0; described && index < request->n_fields; index++) {
-        described = describe_field(catalog, request->fields[index], request->length, error);
-    }
-    for (size_t index = 0; described && index < request->n_classes; index++) {
-        described = catalog_add_class(catalog, request->classes[index], error);
-    }
-    if (!described) {
-        catalog_destroy(catalog);
-        return NULL;
-    }
-    catalog->format = "published";
-    return dataset_create(catalog, request->name, cache->devices, error);
+    return catalog ? description_publish(cache, catalog, request, publisher, error) : NULL;
 }
 
 static bool refuse_as_taken(const char *name, struct error *error)
@@ -264,13 +191,14 @@ static bool refuse_as_taken(const char *name, struct error *error)
 }
 
 /* When eight trainers publish one name at once, one stores it and seven then only compare. */
-static bool check_turn(const struct cache *cache, const char *name, struct error *error)
+static bool check_turn(const struct cache *cache, uid_t owner, const char *name,
+                       struct error *error)
 {
     const struct upload *other = NULL;
     DL_FOREACH(cache->uploads, other) {
         bool is_active = other->busy || uv_hrtime() - other->active_at < PATIENCE_NANOSECONDS;
         if (*name && is_active && !other->rival && other->dataset &&
-            !strcmp(other->dataset->name, name)) {
+            other->dataset->owner == owner && !strcmp(other->dataset->name, name)) {
             return fail(error, ERROR_BUSY, "another client is publishing '%s'", name);
         }
     }
@@ -307,7 +235,7 @@ static bool make_room(struct upload *upload, uint64_t bytes, struct error *error
                 size_text(bytes).text, size_text(on_gpu + on_host).text, device->ledger.option);
 }
 
-static bool prepare_storing(struct upload *upload, struct error *error)
+static bool prepare_storing(struct upload *upload, uint64_t bytes_max, struct error *error)
 {
     struct device *device = upload->device;
     uint64_t bytes = 0;
@@ -315,9 +243,19 @@ static bool prepare_storing(struct upload *upload, struct error *error)
         uint64_t field_bytes = column_cached_bytes(&upload->dataset->columns[field]);
         bytes = MIN(bytes + round_up(field_bytes, device->host->granularity), SIZE_LIMIT);
     }
+    if (dataset_published_bytes(upload->dataset) > bytes_max) {
+        return fail(error, ERROR_MEMORY,
+                    "the data takes %s, and this user may publish only %s more; drop something, or "
+                    "have limits.published_memory raised",
+                    size_text(bytes).text, size_text(bytes_max).text);
+    }
+    /* Its publisher holds a descriptor for each segment, so where all of it fits they are large. */
+    bool fits = bytes <= ledger_room(&device->ledger, FOR_KEEPS) / 2;
+    uint64_t large = region_choose_segment_bytes(device, SIZE_LIMIT);
     for (size_t field = 0; field < upload_field_count(upload); field++) {
         struct column *column = &upload->dataset->columns[field];
-        if (!column_prepare(column, device, error)) {
+        if ((fits && !column_prepare_replica(column, device, large, error)) ||
+            !column_prepare(column, device, error)) {
             return false;
         }
         column_set_original(column, device, true);
@@ -326,11 +264,12 @@ static bool prepare_storing(struct upload *upload, struct error *error)
     return make_room(upload, bytes, error);
 }
 
-static bool admit(struct upload *upload, const Gpufeed__Publish *request, struct error *error)
+static bool admit(struct upload *upload, const Gpufeed__Publish *request,
+                  const struct identity *publisher, uint64_t bytes_max, struct error *error)
 {
     struct cache *cache = upload->cache;
     upload->device = devices_find(cache->devices, request->device, error);
-    if (!upload->device || !check_turn(cache, request->name, error)) {
+    if (!upload->device || !check_turn(cache, publisher->user, request->name, error)) {
         return false;
     }
     upload->window_device = request->window_on_device ? upload->device : upload->device->host;
@@ -338,14 +277,19 @@ static bool admit(struct upload *upload, const Gpufeed__Publish *request, struct
         return fail(error, ERROR_DEVICE, "%s cannot share a window", upload->device->name);
     }
     upload->replace = request->replace;
-    upload->dataset = describe(cache, request, error);
+    upload->dataset = describe(cache, request, publisher, error);
     if (!upload->dataset) {
         return false;
     }
 
-    struct dataset *rival = request->replace ? NULL : cache_find_published(cache, request->name);
+    struct dataset *rival =
+        request->replace ? NULL : cache_find_published(cache, publisher->user, request->name);
     if (!rival) {
-        return prepare_storing(upload, error);
+        return prepare_storing(upload, bytes_max, error);
+    }
+    if (!group_lists_equal(rival->groups, upload->dataset->groups)) {
+        return fail(error, ERROR_EXISTS,
+                    "'%s' is already published for other groups; pass replace=True", request->name);
     }
     upload->rival = dataset_retain(rival);
     return catalog_signature(rival->catalog) == upload->dataset->signature ||
@@ -353,6 +297,7 @@ static bool admit(struct upload *upload, const Gpufeed__Publish *request, struct
 }
 
 struct upload *upload_create(struct cache *cache, const Gpufeed__Publish *request,
+                             const struct identity *publisher, uint64_t bytes_max,
                              upload_callback *callback, void *context, struct error *error)
 {
     struct upload *upload = allocate(1, sizeof *upload, error);
@@ -360,7 +305,7 @@ struct upload *upload_create(struct cache *cache, const Gpufeed__Publish *reques
         return NULL;
     }
     upload->cache = cache;
-    if (!admit(upload, request, error)) {
+    if (!admit(upload, request, publisher, bytes_max, error)) {
         dispose(upload);
         return NULL;
     }
@@ -387,19 +332,38 @@ struct dataset *upload_commit(struct upload *upload, struct error *error)
 
     struct dataset *rival = upload->rival;
     if (!rival && !upload->replace) {
-        rival = cache_find_published(upload->cache, dataset->name);
+        rival = cache_find_published(upload->cache, dataset->owner, dataset->name);
     }
     if (!rival) {
         settle_originals(upload, upload->device);
         settle_originals(upload, upload->device->host);
         upload->dataset = NULL;
-        return cache_adopt(upload->cache, dataset);
+        struct dataset *adopted = cache_adopt(upload->cache, dataset);
+        adopted->record->is_complete = true;
+        return adopted;
     }
     if (rival->signature != dataset->signature) {
         refuse_as_taken(dataset->name, error);
         return NULL;
     }
     return dataset_retain(rival);
+}
+
+uint64_t uploads_bytes(const struct cache *cache, uid_t owner)
+{
+    uint64_t bytes = 0;
+    const struct upload *upload = NULL;
+    DL_FOREACH(cache->uploads, upload) {
+        if (upload->dataset && upload->dataset->owner == owner && !upload->rival) {
+            bytes += dataset_published_bytes(upload->dataset);
+        }
+    }
+    return bytes;
+}
+
+bool upload_stores(const struct upload *upload)
+{
+    return !upload->rival;
 }
 
 const struct segment *upload_window(const struct upload *upload)
@@ -414,7 +378,7 @@ size_t upload_field_count(const struct upload *upload)
 
 uint64_t upload_piece_rows(const struct upload *upload, size_t field)
 {
-    return piece_rows(&upload->dataset->columns[field]);
+    return digest_piece_rows(&upload->dataset->columns[field]);
 }
 
 bool upload_is_complete(const struct upload *upload)

@@ -13,13 +13,20 @@ struct upload;
 /* Called on the loop when a step has ended. `error` is NULL if it succeeded. */
 typedef void upload_callback(void *context, const struct error *error);
 
-/* Checks the request and begins to make the window. Calls back when that is ready. */
+/* Checks the request, which may add `bytes_max`, and calls back when the window is ready. */
 MUST_CHECK struct upload *upload_create(struct cache *cache, const Gpufeed__Publish *request,
+                                        const struct identity *publisher, uint64_t bytes_max,
                                         upload_callback *callback, void *context,
                                         struct error *error);
 
 /* At any time. There are no more callbacks. */
 void upload_destroy(struct upload *upload);
+
+/* What a user's uploads will have stored when they are complete. */
+uint64_t uploads_bytes(const struct cache *cache, uid_t owner);
+
+/* Otherwise it is only compared with what is there. */
+bool upload_stores(const struct upload *upload);
 
 const struct segment *upload_window(const struct upload *upload);
 size_t upload_field_count(const struct upload *upload);

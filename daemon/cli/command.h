@@ -6,7 +6,7 @@
 #include <stddef.h>
 
 enum {
-    FLAGS_MAX = 8
+    FLAGS_MAX = 12
 };
 
 struct flag {

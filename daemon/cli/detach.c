@@ -17,6 +17,8 @@ static void shed_inheritance(void)
     memset(&all, 0xff, sizeof all);
     sched_setaffinity(0, sizeof all, &all);
     setsid();
+    /* That service manager is the client's, and would take what the daemon says for its word. */
+    unsetenv("NOTIFY_SOCKET");
 }
 
 static bool redirect(int descriptor, const char *path, int flags, struct error *error)

@@ -4,11 +4,14 @@
 #include "daemon/server/server.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 
 enum {
+    CONFIG,
+    CHECK,
     DEVICE_MEMORY,
     HOST_MEMORY,
     CACHE_DIR,
@@ -16,6 +19,7 @@ enum {
     THREADS,
     IDLE_EXIT,
     DETACH,
+    REVIVABLE,
 };
 
 enum {
@@ -23,12 +27,11 @@ enum {
     IDLE_SECONDS_MAX = 366 * 24 * 3600,
 };
 
-#define DEFAULT_BUDGET "25%"
-
+/* Each of these leaves the configured value where its flag is not given. */
 static bool parse_budget(const char *const values[], size_t flag, struct amount *budget,
                          struct error *error)
 {
-    return amount_parse(values[flag] ? values[flag] : DEFAULT_BUDGET, budget, error) ||
+    return !values[flag] || amount_parse(values[flag], budget, error) ||
            fail_within(error, "--%s", command_serve.flags[flag].name);
 }
 
@@ -46,31 +49,55 @@ static bool parse_count(const char *const values[], size_t flag, uint64_t most, 
 }
 
 /* The default folder may be unusable, as in a container, so long as nothing needs it. */
-static bool parse_folder(const char *const values[], struct spool_folder *folder,
-                         struct error *error)
+static bool parse_folder(const char *const values[], const struct config *config,
+                         struct spool_folder *folder, struct error *error)
 {
-    struct amount budget;
+    struct amount budget = config->cache_size;
     if (!parse_budget(values, CACHE_SIZE, &budget, error)) {
         return false;
     }
-    spool_folder_open(folder, values[CACHE_DIR], budget);
+    /* A check makes nothing, and may be run by another user than the daemon's. */
+    if (!values[CHECK]) {
+        spool_folder_open(folder, values[CACHE_DIR] ? values[CACHE_DIR] : config->cache_dir,
+                          budget);
+    }
+    if (config->cache_dir && !values[CACHE_DIR] && folder->problem.code) {
+        log_warning("%s", folder->problem.message);
+    }
     return !values[CACHE_DIR] || !folder->problem.code ||
            fail(error, ERROR_INVALID, "%s", folder->problem.message);
 }
 
-static bool parse(const char *socket, const char *const values[], struct server_options *options,
+static bool parse_socket(const char *given, const struct config *config,
+                         struct sockaddr_un *address, struct error *error)
+{
+    const char *path = given ? given : config->socket;
+    path = path ? path : address_override();
+    return path ? address_from_path(address, path, error) : address_of_user(address, error);
+}
+
+static bool parse(const struct invocation *invocation, struct server_options *options,
                   struct error *error)
 {
-    uint64_t threads = 0;
-    socket = socket ? socket : address_override();
-    bool parsed = parse_budget(values, DEVICE_MEMORY, &options->devices.gpu_budget, error) &&
-                  parse_budget(values, HOST_MEMORY, &options->devices.host_budget, error) &&
+    const char *const *values = invocation->values;
+    const struct config *config = options->config;
+    struct devices_options *devices = &options->devices;
+    *devices = (struct devices_options){
+        .host_budget = config->host_memory,
+        .gpu_budget = config->device_memory,
+        .has_gpu_list = config->has_gpu_list,
+        .gpus = config->gpus.ordinals,
+        .gpu_count = config->gpus.count,
+    };
+    uint64_t threads = config->threads;
+    bool parsed = parse_budget(values, DEVICE_MEMORY, &devices->gpu_budget, error) &&
+                  parse_budget(values, HOST_MEMORY, &devices->host_budget, error) &&
                   parse_count(values, THREADS, THREADS_MAX, &threads, error) &&
                   parse_count(values, IDLE_EXIT, IDLE_SECONDS_MAX, &options->idle_seconds, error) &&
-                  parse_folder(values, &options->cache_folder, error) &&
-                  (socket ? address_from_path(&options->address, socket, error)
-                          : address_of_user(&options->address, error));
-    options->devices.threads = (unsigned)threads;
+                  parse_folder(values, config, &options->cache_folder, error) &&
+                  parse_socket(invocation->socket, config, &options->address, error);
+    devices->threads = (unsigned)threads;
+    options->is_revivable = values[REVIVABLE] != NULL;
     return parsed;
 }
 
@@ -90,23 +117,17 @@ static int report_failure(const struct error *error)
     return error->code == ERROR_EXISTS ? EXIT_ALREADY_SERVED : EXIT_FAILURE;
 }
 
-static int serve(const struct invocation *invocation)
+static int run_server(const struct server_options *options, bool detaches)
 {
-    const char *const *values = invocation->values;
     struct error error = {0};
-    struct server_options options = {0};
-    if (!parse(invocation->socket, values, &options, &error)) {
-        log_error("%s", error.message);
-        return EXIT_USAGE;
-    }
     int parent = -1;
-    if (values[DETACH] && !detach(options.address.sun_path, &parent, &error)) {
+    if (detaches && !detach(options->address.sun_path, &parent, &error)) {
         return error.code ? report_failure(&error) : EXIT_SUCCESS;
     }
 
     signal(SIGPIPE, SIG_IGN);
     raise_descriptor_limit();
-    struct server *server = server_create(&options, &error);
+    struct server *server = server_create(options, &error);
     detach_report(parent, server ? NULL : &error);
     if (!server) {
         return report_failure(&error);
@@ -116,11 +137,45 @@ static int serve(const struct invocation *invocation)
     return EXIT_SUCCESS;
 }
 
+static int report_check(const struct config *config)
+{
+    if (!config->path) {
+        log_error("there is nothing to check without --config FILE");
+        return EXIT_USAGE;
+    }
+    printf("The configuration is valid: %zu dataset%s and %zu root%s.\n", config->dataset_count,
+           config->dataset_count == 1 ? "" : "s", config->root_count,
+           config->root_count == 1 ? "" : "s");
+    return EXIT_SUCCESS;
+}
+
+static int serve(const struct invocation *invocation)
+{
+    const char *const *values = invocation->values;
+    struct error error;
+    struct server_options options = {.config = config_load(values[CONFIG], &error)};
+    int status = EXIT_USAGE;
+    if (options.config && parse(invocation, &options, &error)) {
+        for (size_t index = 0; index < options.config->warning_count; index++) {
+            log_warning("%s", options.config->warnings[index]);
+        }
+        status =
+            values[CHECK] ? report_check(options.config) : run_server(&options, values[DETACH]);
+    } else {
+        log_error("%s", error.message);
+    }
+    config_release(options.config);
+    return status;
+}
+
 const struct command command_serve = {
     .name = "serve",
     .summary = "Run the daemon.",
     .flags =
         {
+            [CONFIG] = {"config", "FILE",
+                        "settings, which flags override; other users are then served"},
+            [CHECK] = {"check", NULL, "only check them"},
             [DEVICE_MEMORY] = {"device-memory", "SIZE",
                                "the budget on each GPU, like 512MiB, 8G or 25% (the default)"},
             [HOST_MEMORY] = {"host-memory", "SIZE",
@@ -132,6 +187,8 @@ const struct command command_serve = {
             [THREADS] = {"threads", "N", "worker threads (default: one for each core)"},
             [IDLE_EXIT] = {"idle-exit", "SECONDS", "leave after so long with no client"},
             [DETACH] = {"detach", NULL, "go into the background, and log beside the socket"},
+            [REVIVABLE] = {"revivable", NULL,
+                           "if it dies, let clients start one with the defaults"},
         },
     .run = serve,
 };

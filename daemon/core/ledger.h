@@ -20,7 +20,7 @@ enum purpose {
 struct ledger {
     const char *name;   /* for messages: "host" or "GPU" */
     const char *option; /* the flag that sets the budget */
-    uint64_t budget;
+    _Atomic uint64_t budget;
     _Atomic uint64_t used;
     _Atomic uint64_t in_transit; /* of what is used */
 

@@ -6,7 +6,9 @@
 #include "kernels/cuda/grid.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 /* Caches leave a sixteenth of a card free, within these bounds. A new context needs the least. */
@@ -20,7 +22,6 @@ enum {
 
 struct cuda_device {
     struct device device;
-    int ordinal;
     int handle;
     struct cuda_allocation_properties allocation;
 
@@ -146,10 +147,31 @@ static void cuda_unmap(struct device *device, uint8_t *address, uint64_t bytes)
     cuda.memory_unmap(address, bytes);
 }
 
-static bool cuda_wait(struct device *device, struct error *error)
+/* A fault spoils the context for good, and the kernel that made it may have written anywhere. */
+static _Noreturn void leave_after_fault(const struct device *device, const struct error *error)
+{
+    char name[KEEPSAKE_NAME_SIZE];
+    snprintf(name, sizeof name, FAULT_NAME, device->label);
+    device->keeper->keep(name, memfd_create("gpufeed-fault", MFD_CLOEXEC));
+    log_error("%s: %s; the daemon must start again", device->name, error->message);
+    _exit(EXIT_GPU_FAULT);
+}
+
+static bool try_waiting(struct device *device, struct error *error)
 {
     return enter(device, error) &&
            cuda_check(cuda.stream_wait(CUDA_THREAD_STREAM), "finish work on the GPU", error);
+}
+
+static bool cuda_wait(struct device *device, struct error *error)
+{
+    if (try_waiting(device, error)) {
+        return true;
+    }
+    if (cuda_device_of(device)->started && !try_waiting(device, error)) {
+        leave_after_fault(device, error);
+    }
+    return false;
 }
 
 /* The driver may hand back what this process freed, which was another client's. */
@@ -177,7 +199,7 @@ static bool cuda_allocate(struct device *device, uint8_t *address, uint64_t byte
         cuda.memory_release(allocation);
         return false;
     }
-    if (cuda_map(allocation, address, bytes, gpu->ordinal, CUDA_ACCESS_READ_WRITE, error)) {
+    if (cuda_map(allocation, address, bytes, gpu->device.ordinal, CUDA_ACCESS_READ_WRITE, error)) {
         if (clear(device, address, bytes, error)) {
             return true;
         }
@@ -187,6 +209,16 @@ static bool cuda_allocate(struct device *device, uint8_t *address, uint64_t byte
         close(*descriptor);
     }
     return false;
+}
+
+static bool cuda_adopt(struct device *device, uint8_t *address, uint64_t bytes, int descriptor,
+                       struct error *error)
+{
+    cuda_allocation allocation = 0;
+    return enter(device, error) &&
+           cuda_check(cuda.memory_import(&allocation, descriptor, CUDA_HANDLE_DESCRIPTOR),
+                      "import GPU memory", error) &&
+           cuda_map(allocation, address, bytes, device->ordinal, CUDA_ACCESS_READ_WRITE, error);
 }
 
 static void cuda_free_classic(struct device *device, uint8_t *address)
@@ -270,6 +302,7 @@ static const struct device_operations operations = {
     .reserve = cuda_reserve,
     .unreserve = cuda_unreserve,
     .map = cuda_allocate,
+    .adopt = cuda_adopt,
     .unmap = cuda_unmap,
     .allocate_classic = cuda_allocate_classic,
     .free_classic = cuda_free_classic,
@@ -287,8 +320,8 @@ static bool describe(struct cuda_device *gpu, struct amount budget, struct error
     size_t memory = 0;
     size_t granularity = 0;
     const char *action = "query the GPU";
-    if (!cuda_device_uuid(gpu->ordinal, device->id, error) ||
-        !cuda_check(cuda.device_get(&gpu->handle, gpu->ordinal), action, error) ||
+    if (!cuda_device_uuid(gpu->device.ordinal, device->id, error) ||
+        !cuda_check(cuda.device_get(&gpu->handle, gpu->device.ordinal), action, error) ||
         !cuda_check(cuda.device_name(device->name, sizeof device->name, gpu->handle), action,
                     error) ||
         !cuda_check(cuda.device_memory(&memory, gpu->handle), action, error) ||
@@ -316,7 +349,7 @@ struct device *cuda_device_create(uv_loop_t *loop, int ordinal, struct amount bu
         .group_samples = 1024,
         .group_bytes = 32 * MIB,
     };
-    gpu->ordinal = ordinal;
+    gpu->device.ordinal = ordinal;
     gpu->device.has_descriptors = cuda_exports_descriptors(ordinal);
     gpu->allocation = (struct cuda_allocation_properties){
         .type = CUDA_ALLOCATION_PINNED,

@@ -8,16 +8,22 @@
 
 #include "base/cuda_driver.h"
 #include "base/size.h"
+#include "daemon/core/keeper.h"
 #include "daemon/core/ledger.h"
 #include "daemon/core/pool.h"
 #include "kernels/launch.h"
 
 #define HUGE_PAGE_BYTES (2 * MIB)
 
+/* With a label, the name of a keepsake that says that a GPU's memory is not to be trusted. */
+#define FAULT_NAME "fault.%s"
+
 struct device;
 
 enum {
-    COPIES_MAX = 256
+    COPIES_MAX = 256,
+    DEVICE_LABEL_SIZE = 8,
+    EXIT_GPU_FAULT = 70,
 };
 
 /* From pinned host memory to a GPU, in no particular order. */
@@ -43,6 +49,9 @@ struct device_operations {
     /* Puts zeroed memory behind reserved addresses, and gives a descriptor that shares it. */
     bool (*map)(struct device *device, uint8_t *address, uint64_t bytes, int *descriptor,
                 struct error *error);
+    /* Puts memory there that an earlier daemon made. The descriptor stays the caller's. */
+    bool (*adopt)(struct device *device, uint8_t *address, uint64_t bytes, int descriptor,
+                  struct error *error);
     void (*unmap)(struct device *device, uint8_t *address, uint64_t bytes);
 
     /* Zeroed memory that is shared by a classic CUDA IPC handle. NULL for the host. */
@@ -67,7 +76,10 @@ struct device {
     const struct device_operations *operations;
     char id[48]; /* "cpu" or a UUID */
     char name[128];
-    size_t index; /* among the daemon's devices; the host is 0 */
+    char label[DEVICE_LABEL_SIZE]; /* a short form of the id, for the names of keepsakes */
+    size_t index;                  /* among the daemon's devices; the host is 0 */
+    int ordinal;                   /* CUDA's, for a GPU */
+    struct keeper *keeper;
     struct device *host;
     struct ledger ledger;
     uint64_t granularity; /* of reservations and mappings */

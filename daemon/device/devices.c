@@ -5,7 +5,9 @@
 #include "base/memory.h"
 #include "daemon/device/lane.h"
 #include "kernels/cuda/grid.h"
+#include "kernels/mix.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -38,11 +40,39 @@ static struct lanes *create_index_lanes(struct device *device, struct error *err
     return lanes_create(device, host->pool, count, limits, error);
 }
 
+static void keep_nothing(const char *name, int descriptor)
+{
+}
+
+static void forget_nothing(const char *name)
+{
+}
+
+static void give_label(struct device *device)
+{
+    uint64_t hash = 0;
+    for (const char *letter = device->id; *letter; letter++) {
+        hash = mix_in(hash, (uint64_t)*letter);
+    }
+    snprintf(device->label, sizeof device->label, "%06x", (unsigned)hash & 0xffffff);
+}
+
+static bool is_chosen(const struct devices_options *options, int ordinal)
+{
+    bool is_listed = false;
+    for (size_t index = 0; index < options->gpu_count; index++) {
+        is_listed |= options->gpus[index] == ordinal;
+    }
+    return is_listed || !options->has_gpu_list;
+}
+
 static bool add(struct devices *devices, struct device *device, struct error *error)
 {
     if (!device) {
         return false;
     }
+    give_label(device);
+    device->keeper = devices->keeper;
     device->index = devices->count;
     devices->all[devices->count++] = device;
     device->lanes = create_batch_lanes(device, error);
@@ -62,6 +92,14 @@ static bool add_all(struct devices *devices, uv_loop_t *loop, const struct devic
                     "install the CUDA toolkit and build it again");
     }
 
+    for (size_t index = 0; index < options->gpu_count; index++) {
+        if (options->gpus[index] >= gpu_count) {
+            log_warning("gpus: there is no GPU %d", options->gpus[index]);
+        }
+    }
+
+    devices->no_keeper = (struct keeper){keep_nothing, forget_nothing, false};
+    devices->keeper = options->keeper ? options->keeper : &devices->no_keeper;
     devices->all = allocate((size_t)gpu_count + 1, sizeof(struct device *), error);
     if (!devices->all) {
         return false;
@@ -71,6 +109,9 @@ static bool add_all(struct devices *devices, uv_loop_t *loop, const struct devic
         return false;
     }
     for (int ordinal = 0; ordinal < gpu_count; ordinal++) {
+        if (!is_chosen(options, ordinal)) {
+            continue;
+        }
         struct device *gpu = cuda_device_create(loop, ordinal, options->gpu_budget, devices->host,
                                                 &devices->gpu_problem);
         if (!gpu) {
@@ -118,7 +159,8 @@ struct device *devices_find(const struct devices *devices, const char *id, struc
         }
     }
     error_set(error, ERROR_DEVICE, "the daemon does not have the device %s; %s", id,
-              devices->gpu_problem.code ? devices->gpu_problem.message
-                                        : "start it where CUDA_VISIBLE_DEVICES shows that GPU");
+              devices->gpu_problem.code
+                  ? devices->gpu_problem.message
+                  : "start it where CUDA_VISIBLE_DEVICES and `gpus` show that GPU");
     return NULL;
 }

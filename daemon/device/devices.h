@@ -6,13 +6,19 @@
 struct devices_options {
     struct amount host_budget;
     struct amount gpu_budget;
-    unsigned threads; /* 0 for one on each core */
+    unsigned threads;  /* 0 for one on each core */
+    bool has_gpu_list; /* otherwise all are used */
+    const int *gpus;
+    size_t gpu_count;
+    struct keeper *keeper; /* or NULL */
 };
 
 struct devices {
     size_t count;
     struct device **all;
     struct device *host;
+    struct keeper *keeper;
+    struct keeper no_keeper;
     struct error gpu_problem; /* why a GPU is missing, if one is */
 };
 

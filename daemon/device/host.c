@@ -1,5 +1,6 @@
 /* The host as a device: sealed memfds, and kernels that run on the calling thread. */
 #include "base/memory.h"
+#include "daemon/core/memfd.h"
 #include "daemon/device/device.h"
 #include "kernels/host/kernels.h"
 
@@ -52,20 +53,32 @@ static void host_unreserve(struct device *device, uint8_t *address, uint64_t byt
 static bool host_map(struct device *device, uint8_t *address, uint64_t bytes, int *descriptor,
                      struct error *error)
 {
-    /* Sealed, because a client that shrank the file would kill the daemon with SIGBUS. */
-    int file = memfd_create("gpufeed", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (file < 0 || ftruncate(file, (off_t)bytes) < 0 ||
-        fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0 ||
+    int file = memfd_make("gpufeed", bytes, error);
+    if (file < 0) {
+        return false;
+    }
+    if (fcntl(file, F_ADD_SEALS, F_SEAL_SEAL) < 0 ||
         mmap(address, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0) ==
             MAP_FAILED) {
         error_set_system(error, errno, "cannot allocate %s of host memory", size_text(bytes).text);
-        if (file >= 0) {
-            close(file);
-        }
+        close(file);
         return false;
     }
     *descriptor = file;
     return true;
+}
+
+static bool host_adopt(struct device *device, uint8_t *address, uint64_t bytes, int descriptor,
+                       struct error *error)
+{
+    uint64_t size = 0;
+    if (!memfd_check(descriptor, F_SEAL_SHRINK, &size) || size != bytes) {
+        return fail(error, ERROR_INVALID, "a segment is not sealed memory of %s",
+                    size_text(bytes).text);
+    }
+    return mmap(address, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, descriptor, 0) !=
+               MAP_FAILED ||
+           fail_system(error, errno, "cannot map %s", size_text(bytes).text);
 }
 
 /* Unlike MADV_HUGEPAGE, this needs no setting for shared memory. A refusal leaves small pages. */
@@ -106,6 +119,7 @@ static const struct device_operations operations = {
     .reserve = host_reserve,
     .unreserve = host_unreserve,
     .map = host_map,
+    .adopt = host_adopt,
     .unmap = host_unmap,
     .copy = host_copy,
     .launch = host_run,

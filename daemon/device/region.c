@@ -3,35 +3,40 @@
 #include "base/log.h"
 #include "base/memory.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#define SEGMENT_BYTES_MAX (256 * MIB)
 /* A shuffled batch begins every segment of an array, so past this it would wait for their pages. */
 #define POPULATED_BYTES_MAX (4 * GIB)
 #define RETRY_NANOSECONDS UINT64_C(10000000000)
 
 enum {
     /* A part-filled segment wastes no more than this share of the data, or of the budget. */
-    SEGMENTS_AT_LEAST = 32,
-    APPEND_ALIGNMENT = 16,
+    SEGMENTS_AT_LEAST = 32
 };
 
-struct region *region_create(struct device *device, uint64_t capacity, uint64_t expected,
-                             struct error *error)
+uint64_t region_choose_segment_bytes(const struct device *device, uint64_t expected)
+{
+    uint64_t share =
+        MIN(MAX(expected / SEGMENTS_AT_LEAST, 2 * MIB), device->ledger.budget / SEGMENTS_AT_LEAST);
+    share -= share > HUGE_PAGE_BYTES ? share % HUGE_PAGE_BYTES : 0;
+    return round_up(clamp(share, 1, SEGMENT_BYTES_MAX), device->granularity);
+}
+
+struct region *region_create(struct device *device, const char *name, uint64_t capacity,
+                             uint64_t segment_bytes, struct error *error)
 {
     struct region *region = allocate(1, sizeof *region, error);
     if (!region) {
         return NULL;
     }
-    uint64_t share =
-        MIN(MAX(expected / SEGMENTS_AT_LEAST, 2 * MIB), device->ledger.budget / SEGMENTS_AT_LEAST);
+    snprintf(region->name, sizeof region->name, "%s", name);
     region->device = device;
     region->capacity = round_up(capacity, device->granularity);
     region->limit = region->capacity;
     region->purpose = FOR_CACHE;
-    share -= share > HUGE_PAGE_BYTES ? share % HUGE_PAGE_BYTES : 0;
-    region->segment_bytes = round_up(clamp(share, 1, SEGMENT_BYTES_MAX), device->granularity);
+    region->segment_bytes = segment_bytes;
     region->segment_count = divide_up(region->capacity, region->segment_bytes);
     region->segments = allocate(region->segment_count, sizeof *region->segments, error);
     if (!region->segments) {
@@ -42,13 +47,24 @@ struct region *region_create(struct device *device, uint64_t capacity, uint64_t 
     return region;
 }
 
+struct keepsake region_keepsake(const struct region *region, size_t index)
+{
+    const struct segment *segment = region->segments[index];
+    struct keepsake keepsake = {.descriptor = segment ? segment->descriptor : -1};
+    snprintf(keepsake.name, sizeof keepsake.name, "%s.%zx", region->name, index);
+    return keepsake;
+}
+
 void region_destroy(struct region *region)
 {
     if (!region) {
         return;
     }
     for (size_t index = 0; region->backed && index < region->segment_count; index++) {
-        segment_destroy(region->segments[index]);
+        if (region->segments[index]) {
+            keeper_let_go(region->device->keeper, region_keepsake(region, index).name);
+            segment_destroy(region->segments[index]);
+        }
     }
     if (region->base) {
         region->device->operations->unreserve(region->device, region->base, region->capacity);
@@ -94,14 +110,48 @@ bool region_has_room(const struct region *region, uint64_t offset, uint64_t byte
            (!missing || uv_hrtime() > region->device->full_until);
 }
 
+static bool reserve(struct region *region, struct error *error)
+{
+    if (!region->base) {
+        region->base = region->device->operations->reserve(region->device, region->capacity, error);
+    }
+    return region->base != NULL;
+}
+
+bool region_adopt(struct region *region, size_t index, struct keepsake *keepsake,
+                  struct error *error)
+{
+    uint64_t offset = index * region->segment_bytes;
+    if (first_needed(region, offset) != index) {
+        return fail(error, ERROR_DATA, "an earlier segment is missing");
+    }
+    if (reserve(region, error)) {
+        region->segments[index] =
+            segment_adopt_at(region->device, region->base + offset, segment_size(region, index),
+                             region->purpose, keepsake->descriptor, error);
+    }
+    if (region->segments[index]) {
+        region->backed += segment_size(region, index);
+        keepsake->descriptor = -1;
+    }
+    return region->segments[index] != NULL;
+}
+
+bool region_holds(const struct region *region, uint64_t offset, uint64_t bytes)
+{
+    bool holds = bytes <= region->capacity && offset <= region->capacity - bytes;
+    for (size_t index = offset / region->segment_bytes;
+         holds && index * region->segment_bytes < offset + bytes; index++) {
+        holds = region->segments[index] != NULL;
+    }
+    return holds;
+}
+
 static bool add_segment(struct region *region, size_t index, bool populates, struct error *error)
 {
     struct device *device = region->device;
-    if (!region->base) {
-        region->base = device->operations->reserve(device, region->capacity, error);
-    }
     uint64_t bytes = segment_size(region, index);
-    if (region->base && device->operations->can_spare(device, bytes, error)) {
+    if (reserve(region, error) && device->operations->can_spare(device, bytes, error)) {
         uint8_t *address = region->base + index * region->segment_bytes;
         region->segments[index] = segment_create_at(device, address, bytes, region->purpose, error);
     }
@@ -109,6 +159,8 @@ static bool add_segment(struct region *region, size_t index, bool populates, str
         if (populates && device_is_host(device)) {
             host_populate(region->segments[index]->address, bytes);
         }
+        const struct keepsake keepsake = region_keepsake(region, index);
+        device->keeper->keep(keepsake.name, keepsake.descriptor);
         region->backed += bytes;
         device->is_known_full = false;
         return true;
@@ -178,8 +230,11 @@ void region_truncate(struct region *region)
     for (size_t index = divide_up(limit, region->segment_bytes); index < region->segment_count;
          index++) {
         struct segment *segment = atomic_exchange(&region->segments[index], NULL);
-        region->backed -= segment ? segment->bytes : 0;
-        segment_destroy(segment);
+        if (segment) {
+            region->device->keeper->forget(region_keepsake(region, index).name);
+            region->backed -= segment->bytes;
+            segment_destroy(segment);
+        }
     }
     region->appended = MIN(region->appended, limit);
     pthread_mutex_unlock(&region->mutex);

@@ -7,8 +7,16 @@
 
 #include "daemon/device/segment.h"
 
+#define SEGMENT_BYTES_MAX (256 * MIB)
+
+enum {
+    REGION_NAME_SIZE = 40,
+    APPEND_ALIGNMENT = 16,
+};
+
 struct region {
     struct device *device;
+    char name[REGION_NAME_SIZE]; /* its segments are kept under this and their numbers */
     uint64_t capacity;
     uint64_t segment_bytes;
     size_t segment_count;
@@ -24,9 +32,12 @@ struct region {
     _Atomic uint64_t limit;       /* nothing past it is backed or written; at most the capacity */
 };
 
-/* Takes no memory from the device, so it does not block. `expected` sizes the segments. */
-MUST_CHECK struct region *region_create(struct device *device, uint64_t capacity, uint64_t expected,
-                                        struct error *error);
+/* For about `expected` bytes, of which a part-filled segment is to waste little. */
+uint64_t region_choose_segment_bytes(const struct device *device, uint64_t expected);
+
+/* Takes no memory from the device, so it does not block. */
+MUST_CHECK struct region *region_create(struct device *device, const char *name, uint64_t capacity,
+                                        uint64_t segment_bytes, struct error *error);
 void region_destroy(struct region *region);
 
 /* Whether region_back is likely to succeed. */
@@ -35,6 +46,15 @@ bool region_has_room(const struct region *region, uint64_t offset, uint64_t byte
 /* Makes sure that there is memory behind a range. */
 MUST_CHECK bool region_back(struct region *region, uint64_t offset, uint64_t bytes,
                             struct error *error);
+
+struct keepsake region_keepsake(const struct region *region, size_t index);
+
+/* Gives a new region a segment that an earlier daemon made. On success the keepsake is taken. */
+MUST_CHECK bool region_adopt(struct region *region, size_t index, struct keepsake *keepsake,
+                             struct error *error);
+
+/* Whether there is memory behind all of a range. */
+bool region_holds(const struct region *region, uint64_t offset, uint64_t bytes);
 
 /* Takes and backs the next unused range. */
 MUST_CHECK bool region_append(struct region *region, uint64_t bytes, uint64_t *offset,

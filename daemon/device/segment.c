@@ -15,6 +15,10 @@ static bool back(struct segment *segment, struct error *error)
             operations->allocate_classic(device, segment->bytes, &segment->classic_handle, error);
         return segment->address != NULL;
     }
+    if (segment->descriptor >= 0) {
+        return operations->adopt(device, segment->address, segment->bytes, segment->descriptor,
+                                 error);
+    }
     if (segment->kind == SEGMENT_ALONE) {
         segment->address = operations->reserve(device, segment->bytes, error);
     }
@@ -31,7 +35,8 @@ static bool back(struct segment *segment, struct error *error)
 }
 
 static struct segment *create(struct device *device, enum segment_kind kind, uint8_t *address,
-                              uint64_t bytes, enum purpose purpose, struct error *error)
+                              uint64_t bytes, enum purpose purpose, int descriptor,
+                              struct error *error)
 {
     bytes = round_up(MAX(bytes, 1), device->granularity);
     if (!ledger_charge(&device->ledger, bytes, purpose, error)) {
@@ -44,7 +49,7 @@ static struct segment *create(struct device *device, enum segment_kind kind, uin
         segment->bytes = bytes;
         segment->purpose = purpose;
         segment->kind = kind;
-        segment->descriptor = -1;
+        segment->descriptor = descriptor;
     }
     if (!segment || !back(segment, error)) {
         free(segment);
@@ -63,23 +68,29 @@ static struct segment *create(struct device *device, enum segment_kind kind, uin
 
 struct segment *segment_create(struct device *device, uint64_t bytes, struct error *error)
 {
-    return create(device, SEGMENT_ALONE, NULL, bytes, FOR_WORK, error);
+    return create(device, SEGMENT_ALONE, NULL, bytes, FOR_WORK, -1, error);
 }
 
 struct segment *segment_create_classic(struct device *device, uint64_t bytes, struct error *error)
 {
-    return create(device, SEGMENT_CLASSIC, NULL, bytes, FOR_WORK, error);
+    return create(device, SEGMENT_CLASSIC, NULL, bytes, FOR_WORK, -1, error);
 }
 
 struct segment *segment_create_window(struct device *device, uint64_t bytes, struct error *error)
 {
-    return create(device, SEGMENT_ALONE, NULL, bytes, FOR_TRANSIT, error);
+    return create(device, SEGMENT_ALONE, NULL, bytes, FOR_TRANSIT, -1, error);
 }
 
 struct segment *segment_create_at(struct device *device, uint8_t *address, uint64_t bytes,
                                   enum purpose purpose, struct error *error)
 {
-    return create(device, SEGMENT_IN_REGION, address, bytes, purpose, error);
+    return create(device, SEGMENT_IN_REGION, address, bytes, purpose, -1, error);
+}
+
+struct segment *segment_adopt_at(struct device *device, uint8_t *address, uint64_t bytes,
+                                 enum purpose purpose, int descriptor, struct error *error)
+{
+    return create(device, SEGMENT_IN_REGION, address, bytes, purpose, descriptor, error);
 }
 
 void segment_destroy(struct segment *segment)

@@ -45,6 +45,11 @@ MUST_CHECK struct segment *segment_create_at(struct device *device, uint8_t *add
                                              uint64_t bytes, enum purpose purpose,
                                              struct error *error);
 
+/* The same, from an earlier daemon. It takes the descriptor only if it succeeds. */
+MUST_CHECK struct segment *segment_adopt_at(struct device *device, uint8_t *address, uint64_t bytes,
+                                            enum purpose purpose, int descriptor,
+                                            struct error *error);
+
 void segment_destroy(struct segment *segment);
 
 /* Pins a host segment, once, for all GPUs. A refusal is logged; copies still work, more slowly. */

@@ -112,7 +112,7 @@ static void describe_batch(const struct group *group, const struct batch *batch,
 }
 
 bool announce_group(const struct outlet *outlet, const struct group *group, uint64_t generation,
-                    struct ring *ring, struct error *error)
+                    Gpufeed__Delay delay, struct ring *ring, struct error *error)
 {
     size_t count = group->batch_count;
     size_t fields = group->plan->field_count;
@@ -130,6 +130,7 @@ bool announce_group(const struct outlet *outlet, const struct group *group, uint
         }
         Gpufeed__Group message = GPUFEED__GROUP__INIT;
         message.generation = generation;
+        message.delay = delay;
         message.n_batches = count;
         message.batches = batch_list;
         outlet->send(outlet->context, &REPLY(GROUP, group, &message), -1);

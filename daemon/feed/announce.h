@@ -16,7 +16,8 @@ void announce_stall(const struct outlet *outlet, uint64_t demands, const struct 
 
 /* Sends the group's batches, and marks their slots as lent. */
 MUST_CHECK bool announce_group(const struct outlet *outlet, const struct group *group,
-                               uint64_t generation, struct ring *ring, struct error *error);
+                               uint64_t generation, Gpufeed__Delay delay, struct ring *ring,
+                               struct error *error);
 
 /* A compact array of samples, with the room that its message points to. */
 struct array_message {

@@ -203,7 +203,8 @@ bool bands_read(struct bands *bands, struct error *error)
                    .offset = field->offset,
                    .bytes = field->stored_bytes,
                    .file_size = catalog->files[field->file].size,
-                   .file_modified = catalog->files[field->file].modified},
+                   .file_stamp = catalog->files[field->file].stamp,
+                   .stamp_has_inode = catalog->stamps_have_inodes},
     };
     uint64_t band_bytes =
         MIN(is_fortran(field) ? FORTRAN_BAND_BYTES : BAND_BYTES, reading.ledger->budget / 32);

@@ -6,6 +6,7 @@
 #include "proto/messages.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <utlist.h>
 
@@ -29,8 +30,7 @@ struct feed {
     uint64_t group_size;
     struct job *jobs; /* oldest first */
     bool was_behind;  /* when the last of them began */
-    uint64_t announced;
-    uint64_t skipped;
+    struct feed_tally tally;
 
     struct setback setback; /* while there is one, no job is begun */
     bool is_setback_told;
@@ -96,19 +96,22 @@ static void use_index_lanes(struct feed *feed, bool uses)
 
 /* ---- The pump ---- */
 
-static void deliver(struct feed *feed, const struct group *group)
+static void deliver(struct feed *feed, const struct job *job)
 {
+    const struct group *group = &job->group;
     struct error error;
-    if (!announce_group(&feed->workshop.outlet, group, feed->generation, &feed->workshop.ring,
-                        &error)) {
+    if (!announce_group(&feed->workshop.outlet, group, feed->generation, job_delay(job),
+                        &feed->workshop.ring, &error)) {
         end_with(feed, &error);
         return;
     }
     use_index_lanes(feed, group->fetch && fetch_had_misses(group->fetch));
     feed->setbacks_began_at = 0;
-    feed->announced += group->batch_count;
+    feed->tally.batches += group->batch_count;
+    feed->tally.samples += group->row_count;
+    feed->tally.misses += group->fetch ? fetch_missed_rows(group->fetch) : 0;
     for (size_t index = 0; index < group->batch_count; index++) {
-        feed->skipped += group->batches[index].skipped;
+        feed->tally.skipped += group->batches[index].skipped;
     }
 }
 
@@ -119,7 +122,7 @@ static void deliver_finished(struct feed *feed)
         if (job->is_abandoned) {
             group_put_slots(&job->group, &feed->workshop.ring);
         } else {
-            deliver(feed, &job->group);
+            deliver(feed, job);
         }
         DL_DELETE(feed->jobs, job);
         job_destroy(job);
@@ -212,7 +215,9 @@ static bool begin_job(struct feed *feed, struct error *error)
 
 static void free_ring(struct task *task, unsigned thread)
 {
-    ring_finalize(&CONTAINER_OF(task, struct feed, disposal)->workshop.ring);
+    struct workshop *workshop = &CONTAINER_OF(task, struct feed, disposal)->workshop;
+    ring_finalize(&workshop->ring);
+    ledger_refund(workshop->plan->quota, workshop->ring.bytes, FOR_WORK);
 }
 
 static void free_feed(struct task *task)
@@ -251,13 +256,12 @@ static void pump(struct workshop *workshop)
 
 /* ---- The feed ---- */
 
-struct feed *feed_create(struct intake *intake, struct pool *drawers, const Gpufeed__Feed *request,
+struct feed *feed_create(struct intake *intake, struct pool *drawers, struct plan *plan,
                          struct outlet outlet, struct error *error)
 {
     struct feed *feed = allocate(1, sizeof *feed, error);
-    struct plan *plan = feed ? plan_create(intake->cache, request, error) : NULL;
     struct ring ring = {0};
-    if (!plan || !ring_initialize(&ring, plan->field_count, error)) {
+    if (!feed || !ring_initialize(&ring, plan->field_count, error)) {
         plan_destroy(plan);
         free(feed);
         return NULL;
@@ -321,6 +325,10 @@ bool feed_demand(struct feed *feed, const Gpufeed__Demand *demand, struct error 
             return false;
         }
     }
+    for (size_t delay = 0; delay < MIN(demand->n_waited, DELAY_COUNT); delay++) {
+        /* No JSON has a NaN or an infinity. */
+        feed->tally.waited[delay] = fmin(fmax(demand->waited[delay], 0), UINT32_MAX);
+    }
     feed->demands++;
     feed->setback.kind = SETBACK_NONE;
     if (demand->generation > feed->generation) {
@@ -334,8 +342,8 @@ bool feed_demand(struct feed *feed, const Gpufeed__Demand *demand, struct error 
 
 struct feed_status feed_status(const struct feed *feed)
 {
-    return (struct feed_status){feed->workshop.plan, feed->announced, feed->skipped,
-                                feed->workshop.ring.bytes, feed->jobs != NULL};
+    return (struct feed_status){feed->workshop.plan, feed->tally, feed->workshop.ring.bytes,
+                                feed->jobs != NULL};
 }
 
 bool feed_progress(const struct feed *feed, uint64_t since, struct progress *progress)

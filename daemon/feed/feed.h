@@ -8,20 +8,20 @@
  *     render    the device's threads launch the kernels and wait        render.c
  *     announce  the loop tells the client, in order                     announce.c
  *
- * One group at a time is in the first two stages, and several may be in each of the others. A job
+ * While slots and memory are ample, several groups may be in any stage but that of growing. A job
  * never waits for its client: one that finds no slot or no memory is dropped and begun again
  * (setback.c). So a client that has stopped holds nothing but its slots.
  */
 #pragma once
 
 #include "daemon/feed/announce.h"
+#include "proto/messages.h"
 
 struct feed;
 
-/* Announces the start. Nothing is made until the first demand. Samples are drawn on `drawers`. */
-MUST_CHECK struct feed *feed_create(struct intake *intake, struct pool *drawers,
-                                    const Gpufeed__Feed *request, struct outlet outlet,
-                                    struct error *error);
+/* Takes the plan, also on failure, and announces the start. Samples are drawn on `drawers`. */
+MUST_CHECK struct feed *feed_create(struct intake *intake, struct pool *drawers, struct plan *plan,
+                                    struct outlet outlet, struct error *error);
 
 /* At any time. Nothing more is sent, and the feed goes once the work under way has ended. */
 void feed_destroy(struct feed *feed);
@@ -29,10 +29,17 @@ void feed_destroy(struct feed *feed);
 /* Fails if the client has broken the protocol. */
 MUST_CHECK bool feed_demand(struct feed *feed, const Gpufeed__Demand *demand, struct error *error);
 
+struct feed_tally {
+    uint64_t batches;           /* announced so far */
+    uint64_t samples;           /* in them */
+    uint64_t misses;            /* of those, read from storage */
+    uint64_t skipped;           /* and bad */
+    double waited[DELAY_COUNT]; /* by the client's word, in seconds */
+};
+
 struct feed_status {
     const struct plan *plan;
-    uint64_t batches; /* announced so far */
-    uint64_t skipped; /* bad samples among them */
+    struct feed_tally tally;
     uint64_t slot_bytes;
     bool is_working;
 };

@@ -28,6 +28,10 @@ struct fetch {
     uint64_t waves_if_alone; /* what the intake's count would be if nobody else had any */
     bool began_alone;
     bool had_misses;
+    bool has_waited; /* for what others load */
+    uint64_t misses;
+    uint64_t reading_nanoseconds;
+    uint64_t decoding_nanoseconds;
 
     size_t cursor; /* among the samples */
     bool put_some_off;
@@ -127,9 +131,13 @@ static void wave_ended(struct wave *wave)
 {
     struct fetch *fetch = wave->context;
     bool is_needed = false;
+    fetch->reading_nanoseconds += wave->read_at - wave->admitted_at;
+    fetch->decoding_nanoseconds += uv_hrtime() - wave->read_at;
     for (size_t index = 0; index < wave->load_count; index++) {
-        is_needed |= settle(fetch, &wave->loads[index]);
-        fetch->own_bytes += wave->loads[index].payload.buffer.charged;
+        const struct load *load = &wave->loads[index];
+        fetch->misses += load->bytes_read ? (load->keeps ? 1 : load->rows) : 0;
+        is_needed |= settle(fetch, load);
+        fetch->own_bytes += load->payload.buffer.charged;
     }
     if (is_needed) {
         DL_APPEND(fetch->kept, wave);
@@ -383,6 +391,7 @@ static void advance(struct fetch *fetch)
         bool awaits_others = !fetch->loaded_some;
         rewind_sweep(fetch);
         if (awaits_others) {
+            fetch->has_waited = true;
             cache_watch(fetch->intake->cache, &fetch->watcher);
             return;
         }
@@ -449,6 +458,20 @@ uint64_t fetch_own_bytes(const struct fetch *fetch)
 bool fetch_had_misses(const struct fetch *fetch)
 {
     return fetch->had_misses;
+}
+
+uint64_t fetch_missed_rows(const struct fetch *fetch)
+{
+    return MIN(fetch->misses, fetch->request.row_count);
+}
+
+Gpufeed__Delay fetch_delay(const struct fetch *fetch)
+{
+    if (!fetch->had_misses && !fetch->has_waited) {
+        return GPUFEED__DELAY__MAKING;
+    }
+    return fetch->decoding_nanoseconds > fetch->reading_nanoseconds ? GPUFEED__DELAY__DECODING
+                                                                    : GPUFEED__DELAY__READING;
 }
 
 bool fetch_was_alone(const struct fetch *fetch)

@@ -8,6 +8,7 @@
 
 #include "daemon/core/progress.h"
 #include "daemon/feed/intake.h"
+#include "proto/gpufeed.pb-c.h"
 
 enum whereabouts {
     SAMPLE_MISSING,
@@ -69,6 +70,10 @@ uint64_t fetch_own_bytes(const struct fetch *fetch);
 
 /* Whether it had to load anything. */
 bool fetch_had_misses(const struct fetch *fetch);
+
+/* About how many of its rows needed a read from storage, and what that was slowest at. */
+uint64_t fetch_missed_rows(const struct fetch *fetch);
+Gpufeed__Delay fetch_delay(const struct fetch *fetch);
 
 /* Whether it had the memory for data in transit all to itself. */
 bool fetch_was_alone(const struct fetch *fetch);

@@ -39,6 +39,33 @@ bool growth_plan(struct growth *growth, const struct ring *ring, const struct pl
     return growth->slots > 0;
 }
 
+static struct segment *create_segment(const struct plan *plan, uint64_t bytes, struct error *error)
+{
+    bytes = round_up(bytes, plan->device->granularity);
+    if (!ledger_charge(plan->quota, bytes, FOR_WORK, error)) {
+        error_set(error, ERROR_MEMORY,
+                  "this user's slots would pass their limit of %s; close a loader, lower "
+                  "batch_size, or have limits.slot_memory raised",
+                  size_text(plan->quota->budget).text);
+        return NULL;
+    }
+    struct segment *segment = plan->has_classic_slots
+                                  ? segment_create_classic(plan->device, bytes, error)
+                                  : segment_create(plan->device, bytes, error);
+    if (!segment) {
+        ledger_refund(plan->quota, bytes, FOR_WORK);
+    }
+    return segment;
+}
+
+void growth_undo(struct growth *growth, const struct plan *plan)
+{
+    if (growth->segment) {
+        ledger_refund(plan->quota, growth->segment->bytes, FOR_WORK);
+        segment_destroy(growth->segment);
+    }
+}
+
 void growth_allocate(struct growth *growth, const struct plan *plan)
 {
     struct device *device = plan->device;
@@ -47,14 +74,14 @@ void growth_allocate(struct growth *growth, const struct plan *plan)
     uint64_t room = ledger_room(ledger, FOR_WORK);
     uint64_t spare = room - MIN(room, MAX(room / 2, MIN(ledger->budget / 8, GIB)));
     uint64_t slots = MIN((spare - spare % device->granularity) / growth->slot_bytes, growth->slots);
+    slots = MIN(slots, ledger_room(plan->quota, FOR_WORK) / growth->slot_bytes);
     if (!slots && !growth->vital_slots) {
         error_set(&growth->error, ERROR_MEMORY, "the budget has no room for more slots");
         return;
     }
     slots = MAX(slots, growth->vital_slots);
     do {
-        growth->segment = (plan->has_classic_slots ? segment_create_classic : segment_create)(
-            device, slots * growth->slot_bytes, &growth->error);
+        growth->segment = create_segment(plan, slots * growth->slot_bytes, &growth->error);
         slots /= 2;
     } while (!growth->segment && growth->error.code == ERROR_MEMORY && slots);
 }

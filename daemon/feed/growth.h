@@ -22,6 +22,9 @@ MUST_CHECK bool growth_plan(struct growth *growth, const struct ring *ring, cons
 /* Off the loop. Settles for fewer slots if memory is short. */
 void growth_allocate(struct growth *growth, const struct plan *plan);
 
+/* For a segment that the ring could not take. */
+void growth_undo(struct growth *growth, const struct plan *plan);
+
 /* Words a growth that did not happen for the client, who by now has every slot that is taken. */
 struct error growth_explain(const struct growth *growth, const struct ring *ring,
                             const struct plan *plan);

@@ -86,7 +86,8 @@ static bool list_read(struct read_list *list, struct load *load, struct ledger *
         .bytes = extent.bytes,
         .target = load->payload.buffer.data,
         .file_size = file->size,
-        .file_modified = file->modified,
+        .file_stamp = file->stamp,
+        .stamp_has_inode = catalog->stamps_have_inodes,
     };
     list->loads[index] = load;
     list->last_file = file;
@@ -256,6 +257,7 @@ static void wave_decoded(struct task *task)
 static void wave_read(struct task *task)
 {
     struct wave *wave = CONTAINER_OF(task, struct wave, task);
+    wave->read_at = uv_hrtime();
     wave->task = (struct task){.run = decode_wave, .done = wave_decoded};
     /* Behind the batches that warm loaders are waiting for. */
     pool_submit_behind(wave->intake->host->pool, &wave->task);
@@ -280,6 +282,7 @@ static void admit(struct intake *intake)
         DL_DELETE(intake->waiting, wave);
         intake->waves_under_way++;
         intake->bytes_under_way += wave->bytes;
+        wave->admitted_at = uv_hrtime();
         wave->task = (struct task){.run = read_wave, .done = wave_read};
         reader_submit(intake->reader, &wave->task);
     }

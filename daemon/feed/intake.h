@@ -50,6 +50,10 @@ struct wave {
     size_t load_count;
     uint64_t bytes; /* about what its loads take in memory */
 
+    /* By uv_hrtime. Each stage's time includes its queue, which is where a bottleneck shows. */
+    uint64_t admitted_at;
+    uint64_t read_at;
+
     struct intake *intake;
     struct task task;
     struct wave *prev;

@@ -27,6 +27,14 @@ struct slice {
 static void seek_slots(struct job *job, bool may_grow);
 static void provide_slots(struct job *job, bool may_grow);
 
+static void enter_stage(struct job *job, enum stage stage)
+{
+    uint64_t now = uv_hrtime();
+    job->spent[job->stage] += now - job->stage_began_at;
+    job->stage_began_at = now;
+    job->stage = stage;
+}
+
 /* ---- Ending early ---- */
 
 /* A want of memory is no fault of the samples, so their batches are put off, never failed. */
@@ -43,7 +51,7 @@ static void put_off(struct job *job, enum setback_kind kind, const struct error 
         .slots_taken = ring->fields[job->growth.field].taken_count,
         .error = error ? *error : (struct error){0},
     };
-    job->stage = STAGE_FINISHED;
+    enter_stage(job, STAGE_FINISHED);
     job->workshop->rewind(job, 0);
 }
 
@@ -55,7 +63,7 @@ static void fail_job(struct job *job)
     }
     group_put_slots(&job->group, &job->workshop->ring);
     group_fail(&job->group);
-    job->stage = STAGE_FINISHED;
+    enter_stage(job, STAGE_FINISHED);
 }
 
 /* Leaves all but the first batches to a later job. */
@@ -89,7 +97,7 @@ static void slice_rendered(struct task *task)
     if (job->group.error.code) {
         fail_job(job);
     } else {
-        job->stage = STAGE_FINISHED;
+        enter_stage(job, STAGE_FINISHED);
     }
     job->workshop->changed(job->workshop);
 }
@@ -123,7 +131,7 @@ static void begin_rendering(struct job *job)
         fail_job(job);
         return;
     }
-    job->stage = STAGE_RENDER;
+    enter_stage(job, STAGE_RENDER);
     job->slices_left = count;
     for (size_t index = 0; index < count; index++) {
         struct slice *slice = &job->slices[index];
@@ -147,7 +155,7 @@ static void fetched(void *context)
     }
     size_t count = job->is_abandoned ? 0 : group_measure(group);
     if (job->is_abandoned) {
-        job->stage = STAGE_FINISHED;
+        enter_stage(job, STAGE_FINISHED);
     } else if (!count) {
         put_off(job, SETBACK_TRANSIT, group->batches[0].error);
     } else {
@@ -178,7 +186,7 @@ static void begin_fetch(struct job *job)
         fail_job(job);
         return;
     }
-    job->stage = STAGE_FETCH;
+    enter_stage(job, STAGE_FETCH);
     fetch_start(group->fetch);
 }
 
@@ -200,7 +208,7 @@ static void grown(struct task *task)
     if (added) {
         announce_segment(&workshop->outlet, growth->segment);
     } else {
-        segment_destroy(growth->segment);
+        growth_undo(growth, workshop->plan);
     }
 
     if (!job->group.fetch) {
@@ -208,7 +216,7 @@ static void grown(struct task *task)
         return;
     }
     if (job->is_abandoned) {
-        job->stage = STAGE_FINISHED;
+        enter_stage(job, STAGE_FINISHED);
     } else {
         seek_slots(job, added);
     }
@@ -223,7 +231,7 @@ static bool begin_growth(struct job *job, struct shortage shortage, bool may_gro
         !growth_plan(&job->growth, &workshop->ring, workshop->plan, shortage)) {
         return false;
     }
-    job->stage = STAGE_GROW;
+    enter_stage(job, STAGE_GROW);
     job->task = (struct task){.run = grow, .done = grown};
     pool_submit(workshop->intake->cache->errands, &job->task);
     return true;
@@ -256,7 +264,7 @@ static void provide_slots(struct job *job, bool may_grow)
         return;
     }
     if (job->is_abandoned) {
-        job->stage = STAGE_FINISHED;
+        enter_stage(job, STAGE_FINISHED);
     } else if (shortage.batches == job->group.batch_count) {
         put_off(job, SETBACK_SLOTS, NULL);
     } else {
@@ -291,9 +299,22 @@ struct job *job_begin(struct workshop *workshop, struct position start, size_t c
     }
     job->workshop = workshop;
     job->began_at = uv_hrtime();
+    job->stage_began_at = job->began_at;
     job->task = (struct task){.run = draw, .done = drawn};
     pool_submit(workshop->drawers, &job->task);
     return job;
+}
+
+Gpufeed__Delay job_delay(const struct job *job)
+{
+    uint64_t making = job->spent[STAGE_DRAW] + job->spent[STAGE_RENDER];
+    if (job->spent[STAGE_GROW] > MAX(making, job->spent[STAGE_FETCH])) {
+        return GPUFEED__DELAY__MEMORY;
+    }
+    if (!job->group.fetch || making >= job->spent[STAGE_FETCH]) {
+        return GPUFEED__DELAY__MAKING;
+    }
+    return fetch_delay(job->group.fetch);
 }
 
 void job_abandon(struct job *job)

@@ -35,6 +35,8 @@ struct job {
     uint64_t began_at;         /* by uv_hrtime */
     _Atomic bool is_abandoned; /* nobody wants it, so it only has to come to an end */
     enum stage stage;
+    uint64_t stage_began_at;
+    uint64_t spent[STAGE_FINISHED + 1]; /* nanoseconds */
     struct task task;
 
     struct growth growth;
@@ -49,6 +51,9 @@ struct job {
 /* Starts on `count` batches from a settled position. It calls nothing back before it returns. */
 MUST_CHECK struct job *job_begin(struct workshop *workshop, struct position start, size_t count,
                                  struct error *error);
+
+/* What took longest, once it has finished. */
+Gpufeed__Delay job_delay(const struct job *job);
 
 /* Hurries it to its end. */
 void job_abandon(struct job *job);

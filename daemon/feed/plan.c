@@ -192,7 +192,8 @@ static void size_groups(struct plan *plan, uint32_t prefetch)
     uint64_t group = limit_group(plan, wanted);
 
     /* Leave as much as is taken, so that the next loader finds room too. */
-    uint64_t share = MIN(device->ledger.budget / 4, ledger_room(&device->ledger, FOR_WORK) / 2);
+    uint64_t room = MIN(ledger_room(&device->ledger, FOR_WORK), ledger_room(plan->quota, FOR_WORK));
+    uint64_t share = MIN(device->ledger.budget / 4, room / 2);
     uint64_t slots = MAX(batches_in(plan, share, plan->sample_bytes), BATCHES_IN_USE + 1);
     uint64_t window_max =
         MIN(slots - BATCHES_IN_USE, batches_in(plan, WINDOW_SAMPLES_MAX, plan->field_count));
@@ -207,17 +208,13 @@ static void size_groups(struct plan *plan, uint32_t prefetch)
     plan->window_size_max = (uint32_t)MAX(plan->window_size, wide_window);
 }
 
-static bool read_request(struct plan *plan, struct cache *cache, const Gpufeed__Feed *request,
-                         struct error *error)
+static bool read_request(struct plan *plan, struct table *table, const Gpufeed__Feed *request,
+                         struct ledger *quotas, struct error *error)
 {
-    struct table *table = table_find(cache, request->token, error);
-    if (!table) {
-        return false;
-    }
     plan->table = table_retain(table);
     plan->glance = request->glance;
     plan->skips_bad = request->skip_bad;
-    plan->device = devices_find(cache->devices, request->device, error);
+    plan->device = devices_find(table->cache->devices, request->device, error);
     if (!plan->device || !read_order(plan, request, error) || !read_fields(plan, request, error) ||
         !read_transforms(plan, request, error) || !weigh_batch(plan, error)) {
         return false;
@@ -232,15 +229,17 @@ static bool read_request(struct plan *plan, struct cache *cache, const Gpufeed__
     if (request->classic && device_is_host(plan->device)) {
         return fail(error, ERROR_INVALID, "classic handles are for a GPU, and this is the CPU");
     }
+    plan->quota = &quotas[plan->device->index];
     plan->has_classic_slots = request->classic || !plan->device->has_descriptors;
     size_groups(plan, request->prefetch);
     return true;
 }
 
-struct plan *plan_create(struct cache *cache, const Gpufeed__Feed *request, struct error *error)
+struct plan *plan_create(struct table *table, const Gpufeed__Feed *request, struct ledger *quotas,
+                         struct error *error)
 {
     struct plan *plan = allocate(1, sizeof *plan, error);
-    if (plan && !read_request(plan, cache, request, error)) {
+    if (plan && !read_request(plan, table, request, quotas, error)) {
         plan_destroy(plan);
         return NULL;
     }

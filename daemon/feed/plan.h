@@ -18,6 +18,7 @@ enum {
 struct plan {
     struct table *table;
     struct device *device;
+    struct ledger *quota;
     struct order order;
     bool glance;
     bool skips_bad;
@@ -35,6 +36,7 @@ struct plan {
     uint32_t window_size_max; /* for a client that is too fast for those */
 };
 
-MUST_CHECK struct plan *plan_create(struct cache *cache, const Gpufeed__Feed *request,
-                                    struct error *error);
+/* `quotas` has a ledger for each device, which all slots of one user count against. */
+MUST_CHECK struct plan *plan_create(struct table *table, const Gpufeed__Feed *request,
+                                    struct ledger *quotas, struct error *error);
 void plan_destroy(struct plan *plan);

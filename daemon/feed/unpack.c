@@ -127,7 +127,7 @@ static void unpacked(struct task *task)
     column->unpacking.overflows |= job->overflows;
 
     if (job->spool) {
-        column->spool = job->spool;
+        column_set_spool(column, job->spool);
         log_info("%s: field '%s' fits in no cache, and was unpacked into %s of %s", dataset->name,
                  column->field->name, size_text(job->spool->bytes).text, cache->folder.path);
     } else if (!job->error.code) {

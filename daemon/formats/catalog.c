@@ -1,6 +1,7 @@
 #include "daemon/formats/catalog.h"
 
 #include "base/memory.h"
+#include "daemon/io/stamp.h"
 
 #include <assert.h>
 #include <stdarg.h>
@@ -8,8 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
-
-#define NANOSECONDS_PER_SECOND UINT64_C(1000000000)
 
 struct catalog *catalog_create(const char *root, struct error *error)
 {
@@ -80,12 +79,6 @@ struct field *catalog_add_field(struct catalog *catalog, const char *name, struc
     return field;
 }
 
-/* Unsigned, because a file may claim any year, and all that matters is whether it changes. */
-static int64_t nanoseconds(struct timespec time)
-{
-    return (int64_t)((uint64_t)time.tv_sec * NANOSECONDS_PER_SECOND + (uint64_t)time.tv_nsec);
-}
-
 bool catalog_add_file(struct catalog *catalog, const char *name, const struct stat *status,
                       struct error *error)
 {
@@ -108,9 +101,9 @@ bool catalog_add_file(struct catalog *catalog, const char *name, const struct st
     catalog->files[catalog->file_count++] = (struct catalog_file){
         .name = catalog->names_size,
         .size = (uint64_t)status->st_size,
-        .modified = nanoseconds(status->st_mtim),
+        .stamp = stamp_of(status, catalog->stamps_have_inodes),
     };
-    catalog->changes += (uint64_t)nanoseconds(status->st_ctim);
+    catalog->changes += stamp_of_time(status->st_ctim);
     memcpy(catalog->names + catalog->names_size, name, size);
     catalog->names_size += size;
     return true;
@@ -239,7 +232,7 @@ uint64_t catalog_version(const struct catalog *catalog)
     for (size_t file = 0; file < catalog->file_count; file++) {
         mix_text(&hash, catalog_name(catalog, file));
         mix_number(&hash, catalog->files[file].size);
-        mix_number(&hash, (uint64_t)catalog->files[file].modified);
+        mix_number(&hash, catalog->files[file].stamp);
     }
     return hash;
 }

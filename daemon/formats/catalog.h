@@ -6,6 +6,7 @@
 #pragma once
 
 #include "daemon/codecs/codec.h"
+#include "daemon/formats/guard.h"
 
 #include <stddef.h>
 #include <sys/stat.h>
@@ -42,11 +43,13 @@ struct field {
 struct catalog_file {
     size_t name; /* where in `names` it begins */
     uint64_t size;
-    int64_t modified; /* in nanoseconds */
+    uint64_t stamp;
 };
 
-/* Lets another thread follow a scan, and end it. */
+/* Lets another thread confine a scan, follow it and end it. */
 struct scan_watch {
+    struct guard *guard; /* or NULL, for a user who may open anything */
+    bool stamps_have_inodes;
     _Atomic uint64_t files;
     _Atomic bool is_cancelled;
 };
@@ -65,6 +68,7 @@ struct catalog {
     struct catalog_file *files;
     size_t file_count;
     size_t file_capacity;
+    bool stamps_have_inodes;
 
     char *names; /* one string after another, so that a million files are one allocation */
     size_t names_size;
@@ -88,6 +92,12 @@ struct catalog {
 
 MUST_CHECK struct catalog *catalog_create(const char *root, struct error *error);
 void catalog_destroy(struct catalog *catalog);
+
+/* What a format must open and look at files through. */
+static inline struct guard *catalog_guard(const struct catalog *catalog)
+{
+    return catalog->watch ? catalog->watch->guard : NULL;
+}
 
 /* The zeroed field stays where it is only until the next is added. A name may be added once. */
 MUST_CHECK struct field *catalog_add_field(struct catalog *catalog, const char *name,

@@ -5,6 +5,7 @@
 #include "daemon/formats/table.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -134,14 +135,16 @@ static bool scan_source(struct catalog *catalog, struct source *source, const ch
 static bool scan_root(struct catalog *catalog, const char *path, struct error *error)
 {
     struct stat status;
-    if (stat(catalog->root, &status) != 0) {
-        return fail_system(error, errno, "cannot open it");
+    struct guard *guard = catalog_guard(catalog);
+    if (!guard_stat(guard, AT_FDCWD, catalog->root, &status)) {
+        return guard_explain(errno, error);
     }
     if (S_ISDIR(status.st_mode)) {
         return images_scan_folder(catalog, error);
     }
     struct source source;
-    if (!source_check_regular(&status, error) || !source_open(&source, catalog->root, error)) {
+    if (!source_check_regular(&status, error) ||
+        !source_open(&source, catalog->root, guard, error)) {
         return false;
     }
     bool is_done = scan_source(catalog, &source, path, error);
@@ -154,6 +157,7 @@ static struct catalog *begin_scan(const char *root, struct scan_watch *watch, st
     struct catalog *catalog = catalog_create(root, error);
     if (catalog) {
         catalog->watch = watch;
+        catalog->stamps_have_inodes = watch && watch->stamps_have_inodes;
     }
     return catalog;
 }
@@ -172,10 +176,9 @@ struct catalog *format_scan(const char *path, struct scan_watch *watch, struct e
 {
     char root[PATH_MAX];
     struct catalog *catalog = NULL;
-    if (realpath(path, root)) {
+    if (guard_look(watch ? watch->guard : NULL, path, error) &&
+        (realpath(path, root) || guard_explain(errno, error))) {
         catalog = begin_scan(root, watch, error);
-    } else {
-        error_set_system(error, errno, "cannot open it");
     }
     bool succeeded = (catalog && scan_root(catalog, path, error)) || fail_within(error, "%s", path);
     return end_scan(catalog, succeeded);

@@ -6,6 +6,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -174,8 +175,10 @@ static bool add_listed(struct catalog *catalog, struct last_folder *last, const 
 {
     char absolute[PATH_MAX];
     struct stat status;
-    if (!resolve_folder(last, path, absolute) || stat(absolute, &status) != 0) {
-        return fail_system(error, errno, "cannot open it");
+    struct guard *guard = catalog_guard(catalog);
+    if (!resolve_folder(last, path, absolute) || !guard_stat(guard, AT_FDCWD, absolute, &status)) {
+        int cause = errno;
+        return guard_look(guard, path, error) && guard_explain(cause, error);
     }
     const struct format *format = format_suggested(path);
     if (format && format != &format_images) {

@@ -63,12 +63,16 @@ static bool read_head(struct source *source, struct error *error)
     return true;
 }
 
-bool source_open(struct source *source, const char *path, struct error *error)
+bool source_open(struct source *source, const char *path, struct guard *guard, struct error *error)
 {
     /* Without blocking, in case a pipe has taken the file's place since the caller looked. */
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (descriptor < 0) {
         return fail_system(error, errno, "cannot open it");
+    }
+    if (!guard_admit(guard, descriptor, error)) {
+        close(descriptor);
+        return false;
     }
     gzFile file = gzdopen(descriptor, "rb");
     if (!file) {

@@ -1,6 +1,7 @@
 /* A file being scanned. If it is gzipped, its head and its stream are what is inside. */
 #pragma once
 
+#include "daemon/formats/guard.h"
 #include "daemon/formats/stream.h"
 
 #include <sys/stat.h>
@@ -16,7 +17,8 @@ struct source {
 };
 
 /* Errors leave it to the caller to name the file. */
-MUST_CHECK bool source_open(struct source *source, const char *path, struct error *error);
+MUST_CHECK bool source_open(struct source *source, const char *path, struct guard *guard,
+                            struct error *error);
 void source_close(struct source *source);
 
 /* Whether the head starts with `magic`, which holds no zero byte. */

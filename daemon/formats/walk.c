@@ -37,7 +37,7 @@ static bool blame(const struct walk *walk, struct error *error)
 
 static bool blame_system(const struct walk *walk, struct error *error)
 {
-    error_set_system(error, errno, "cannot open it");
+    guard_explain(errno, error);
     return blame(walk, error);
 }
 
@@ -103,7 +103,7 @@ static bool visit(struct walk *walk, int parent, const struct dirent *entry, str
     }
 
     struct stat status;
-    if (fstatat(parent, name, &status, 0) != 0) {
+    if (!guard_stat(catalog_guard(walk->catalog), parent, name, &status)) {
         return visit_unreachable(walk, is_image, error);
     }
     if (S_ISDIR(status.st_mode)) {
@@ -183,7 +183,9 @@ static bool read_folder(struct walk *walk, int parent, const char *name, struct 
         close(descriptor);
         return false;
     }
-    bool is_done = extend_trail(walk, descriptor, error) && visit_entries(walk, folder, error);
+    bool is_done =
+        (guard_admit(catalog_guard(walk->catalog), descriptor, error) || blame(walk, error)) &&
+        extend_trail(walk, descriptor, error) && visit_entries(walk, folder, error);
     closedir(folder);
     return is_done;
 }

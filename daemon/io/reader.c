@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/size.h"
+#include "daemon/io/stamp.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -95,16 +96,15 @@ static int check_unchanged(int file, const struct read *read)
     if (fstat(file, &status) < 0) {
         return errno;
     }
-    int64_t modified = status.st_mtim.tv_sec * INT64_C(1000000000) + status.st_mtim.tv_nsec;
     bool same = S_ISREG(status.st_mode) && (uint64_t)status.st_size == read->file_size &&
-                modified == read->file_modified;
+                stamp_of(&status, read->stamp_has_inode) == read->file_stamp;
     return same ? 0 : READ_CHANGED;
 }
 
 /* Opens without waiting, in case a pipe has taken the file's place. */
 static int open_file(struct read *read)
 {
-    int file = open(read->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int file = open(read->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     read->result = file < 0 ? errno : check_unchanged(file, read);
     if (!read->result && fcntl(file, F_SETFL, 0) < 0) {
         read->result = errno;

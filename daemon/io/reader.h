@@ -24,7 +24,8 @@ struct read {
 
     /* The file as it was catalogued. If it is not so now, the read fails. */
     uint64_t file_size;
-    int64_t file_modified;
+    uint64_t file_stamp;
+    bool stamp_has_inode;
 
     int spool;  /* without a path, the descriptor of a file of the daemon's own */
     int result; /* 0, an errno value, or READ_CHANGED */

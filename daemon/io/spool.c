@@ -109,6 +109,17 @@ struct spool *spool_create(struct spool_folder *folder, uint64_t bytes, struct e
     return spool;
 }
 
+struct spool *spool_adopt(struct spool_folder *folder, struct keepsake *keepsake, uint64_t bytes,
+                          struct error *error)
+{
+    struct spool *spool = charge(&folder->ledger, bytes, error);
+    if (spool) {
+        spool->descriptor = keepsake->descriptor;
+        keepsake->descriptor = -1;
+    }
+    return spool;
+}
+
 struct spool *spool_create_in_memory(struct ledger *host, uint64_t bytes, struct error *error)
 {
     struct spool *spool = charge(host, bytes, error);

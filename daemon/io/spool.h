@@ -1,10 +1,11 @@
 /*
  * A spool is a file of the daemon's own, for data that was unpacked. It has no name, so it goes
- * with its descriptor however the daemon ends, and there is never a stale one. All of this blocks.
+ * with its last descriptor, and there is never a stale one. All of this blocks.
  */
 #pragma once
 
 #include "base/size.h"
+#include "daemon/core/keeper.h"
 #include "daemon/core/ledger.h"
 
 #include <limits.h>
@@ -27,6 +28,10 @@ struct spool {
 
 MUST_CHECK struct spool *spool_create(struct spool_folder *folder, uint64_t bytes,
                                       struct error *error);
+
+/* One that an earlier daemon filled. On success the keepsake is taken. */
+MUST_CHECK struct spool *spool_adopt(struct spool_folder *folder, struct keepsake *keepsake,
+                                     uint64_t bytes, struct error *error);
 
 /* One in memory, for a step on the way. */
 MUST_CHECK struct spool *spool_create_in_memory(struct ledger *host, uint64_t bytes,

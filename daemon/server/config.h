@@ -2,14 +2,9 @@
 #pragma once
 
 #include "base/size.h"
+#include "daemon/core/identity.h"
 
 #include <sys/socket.h>
-#include <sys/types.h>
-
-struct group_list {
-    gid_t *ids;
-    size_t count;
-};
 
 struct gpu_list {
     int *ordinals;

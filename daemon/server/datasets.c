@@ -57,8 +57,16 @@ static void describe_table(const struct table *table, Gpufeed__Dataset *message,
     }
 }
 
+/* Of a table that is one dataset's. */
+struct provenance {
+    char *name;
+    uint64_t published_id;
+    bool is_new;
+};
+
 /* Takes the reference. A table that is NULL or was not `built` is refused with the error. */
-static void lease_table(struct peer *peer, struct table *table, bool built, struct error *error)
+static void lease_table(struct peer *peer, struct table *table, bool built,
+                        const struct provenance *provenance, struct error *error)
 {
     Gpufeed__Field *fields = built ? allocate(table->member_count, sizeof *fields, error) : NULL;
     Gpufeed__Field **list =
@@ -66,6 +74,11 @@ static void lease_table(struct peer *peer, struct table *table, bool built, stru
     if (list) {
         Gpufeed__Dataset message;
         describe_table(table, &message, fields, list);
+        if (provenance) {
+            message.name = provenance->name;
+            message.published_id = provenance->published_id;
+            message.is_new = provenance->is_new;
+        }
         peer->table = table;
         peer_reply(peer, &REPLY(DATASET, dataset, &message));
     } else {
@@ -77,16 +90,19 @@ static void lease_table(struct peer *peer, struct table *table, bool built, stru
 }
 
 void lease_dataset(struct peer *peer, struct dataset *dataset, Gpufeed__Selection *const *fields,
-                   size_t count)
+                   size_t count, bool is_new)
 {
     struct error error;
-    struct table *table = table_create(&peer->server->cache, &error);
+    struct table *table = table_create(&peer->server->cache, peer->identity.user, &error);
     bool built = table && (count || table_add_all(table, dataset, &error));
     for (size_t index = 0; built && index < count; index++) {
         built =
             table_add_stored(table, fields[index]->name, dataset, fields[index]->stored, &error);
     }
-    lease_table(peer, table, built, &error);
+    const struct configured_dataset *entry = access_find_configured(peer->server->config, dataset);
+    const struct provenance provenance = {entry ? entry->name : dataset->name,
+                                          dataset->is_published ? dataset->signature : 0, is_new};
+    lease_table(peer, table, built, &provenance, &error);
 }
 
 /* ---- Opening ---- */
@@ -94,7 +110,7 @@ void lease_dataset(struct peer *peer, struct dataset *dataset, Gpufeed__Selectio
 static void lease_opened(struct peer *peer, struct dataset *dataset)
 {
     const Gpufeed__Open *request = ((const Gpufeed__Request *)peer->request)->open;
-    lease_dataset(peer, dataset, request->fields, request->n_fields);
+    lease_dataset(peer, dataset, request->fields, request->n_fields, false);
 }
 
 void serve_open(struct peer *peer, const Gpufeed__Open *request)
@@ -105,13 +121,14 @@ void serve_open(struct peer *peer, const Gpufeed__Open *request)
 void serve_attach(struct peer *peer, const Gpufeed__Attach *request)
 {
     struct error error;
-    struct table *table = table_find(&peer->server->cache, request->token, &error);
-    lease_table(peer, table ? table_retain(table) : NULL, table != NULL, &error);
+    struct table *table = access_find_table(peer, request->token, &error);
+    lease_table(peer, table ? table_retain(table) : NULL, table != NULL, NULL, &error);
 }
 
-static bool join_field(struct table *table, const Gpufeed__Selection *field, struct error *error)
+static bool join_field(const struct peer *peer, struct table *table,
+                       const Gpufeed__Selection *field, struct error *error)
 {
-    const struct table *source = table_find(table->cache, field->token, error);
+    const struct table *source = access_find_table(peer, field->token, error);
     const struct member *member = source ? table_member(source, field->stored, error) : NULL;
     return member && table_add(table, field->name, member->column, error);
 }
@@ -119,13 +136,13 @@ static bool join_field(struct table *table, const Gpufeed__Selection *field, str
 void serve_join(struct peer *peer, const Gpufeed__Join *request)
 {
     struct error error;
-    struct table *table = table_create(&peer->server->cache, &error);
+    struct table *table = table_create(&peer->server->cache, peer->identity.user, &error);
     bool built =
         table && (request->n_fields || fail(&error, ERROR_INVALID, "a dataset needs a field"));
     for (size_t index = 0; built && index < request->n_fields; index++) {
-        built = join_field(table, request->fields[index], &error);
+        built = join_field(peer, table, request->fields[index], &error);
     }
-    lease_table(peer, table, built, &error);
+    lease_table(peer, table, built, NULL, &error);
 }
 
 /* ---- Names ---- */
@@ -157,7 +174,7 @@ void serve_names(struct peer *peer, const Gpufeed__Names *request)
 {
     struct error error;
     Gpufeed__NameList list = GPUFEED__NAME_LIST__INIT;
-    const struct table *table = table_find(&peer->server->cache, request->token, &error);
+    const struct table *table = access_find_table(peer, request->token, &error);
     if (table && list_names(table, request, &list, &error)) {
         peer_reply(peer, &REPLY(NAMES, names, &list));
     } else {

@@ -28,32 +28,43 @@ static void answer_when_freed(struct watcher *watcher)
     free(dropping);
 }
 
-static struct dataset *find_named(const struct cache *cache, const char *name)
+/* What is the peer's own comes first, then what has the name now. */
+static int rank(const struct peer *peer, const struct dataset *dataset, const char *name)
 {
+    /* Files that were dropped while they were open may have filled their caches again. */
+    if (!*name || strcmp(dataset->name, name) != 0 || !access_may_see(peer, dataset) ||
+        (dataset->is_published && !dataset->is_current)) {
+        return 0;
+    }
+    return 1 + dataset->is_current +
+           (dataset->is_published && dataset->owner == peer->identity.user);
+}
+
+static struct dataset *find_named(const struct peer *peer, const char *name)
+{
+    struct dataset *best = NULL;
     struct dataset *dataset = NULL;
-    DL_FOREACH(cache->datasets, dataset) {
-        if (*name && !strcmp(dataset->name, name) && dataset->is_current) {
-            return dataset;
-        }
+    DL_FOREACH(peer->server->cache.datasets, dataset) {
+        best = rank(peer, dataset, name) > (best ? rank(peer, best, name) : 0) ? dataset : best;
     }
-    /* One that was dropped while it was open may have filled its caches again. */
-    DL_FOREACH(cache->datasets, dataset) {
-        if (*name && !strcmp(dataset->name, name) && !dataset->is_published) {
-            return dataset;
-        }
-    }
-    return NULL;
+    return best;
 }
 
 void serve_drop(struct peer *peer, const Gpufeed__Drop *request)
 {
-    struct cache *cache = &peer->server->cache;
-    struct dataset *dataset = find_named(cache, request->name);
-    dataset = dataset ? dataset : find_named(cache, request->path);
+    const struct configured_dataset *entry = access_find_name(peer->server->config, request->name);
+    struct dataset *dataset = find_named(peer, request->name);
+    dataset = dataset ? dataset : find_named(peer, entry ? entry->path : request->path);
     struct error error;
     error_set(&error, ERROR_NOT_FOUND,
               "the daemon has no dataset '%s'; `gpufeed status` lists those that it has",
               request->name);
+    if (dataset && !access_may_drop(peer, dataset)) {
+        error_set(&error, ERROR_PERMISSION,
+                  "'%s' is not this user's alone, so only an administrator may drop it",
+                  request->name);
+        dataset = NULL;
+    }
     struct dropping *dropping = dataset ? allocate(1, sizeof *dropping, &error) : NULL;
     if (!dropping) {
         peer_refuse(peer, &error);

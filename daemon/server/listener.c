@@ -8,6 +8,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+static bool refuse_as_served(const char *path, struct error *error)
+{
+    return fail(error, ERROR_EXISTS, "a daemon already serves %s; `gpufeed stop` ends it", path);
+}
+
 /* The lock file stays for good: unlinking it would let two daemons lock two different files. */
 static bool take_lock(struct listener *listener, struct error *error)
 {
@@ -22,14 +27,23 @@ static bool take_lock(struct listener *listener, struct error *error)
         return true;
     }
     if (errno == EWOULDBLOCK) {
-        return fail(error, ERROR_EXISTS, "a daemon already serves %s; `gpufeed stop` ends it",
-                    socket_path);
+        return refuse_as_served(socket_path, error);
     }
     return fail_system(error, errno, "cannot lock %s", path);
 }
 
-static bool remove_stale_socket(const char *path, struct error *error)
+/* A service manager listens without the lock. */
+static bool has_listener(const struct sockaddr_un *address)
 {
+    int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    bool answers = connect(probe, (const struct sockaddr *)address, sizeof *address) == 0;
+    close(probe);
+    return answers;
+}
+
+static bool remove_stale_socket(const struct sockaddr_un *address, struct error *error)
+{
+    const char *path = address->sun_path;
     struct stat status;
     if (lstat(path, &status) < 0) {
         return true;
@@ -37,20 +51,32 @@ static bool remove_stale_socket(const char *path, struct error *error)
     if (!S_ISSOCK(status.st_mode)) {
         return fail(error, ERROR_INVALID, "%s is in the way, and is not a socket", path);
     }
+    if (has_listener(address)) {
+        return refuse_as_served(path, error);
+    }
     return unlink(path) == 0 || fail_system(error, errno, "cannot remove %s", path);
 }
 
-bool listener_open(struct listener *listener, const struct sockaddr_un *address,
+bool listener_inherit(struct listener *listener, int socket, struct error *error)
+{
+    *listener = (struct listener){.lock = -1, .socket = socket};
+    socklen_t size = sizeof listener->address - 1;
+    return getsockname(socket, (struct sockaddr *)&listener->address, &size) == 0 ||
+           fail_system(error, errno, "cannot use the service manager's socket");
+}
+
+bool listener_open(struct listener *listener, const struct sockaddr_un *address, bool is_for_all,
                    struct error *error)
 {
     *listener = (struct listener){.address = *address, .lock = -1, .socket = -1};
-    if (!take_lock(listener, error) || !remove_stale_socket(address->sun_path, error)) {
+    if (!take_lock(listener, error) || !remove_stale_socket(address, error)) {
         return false;
     }
     /* The socket's file takes its mode from the descriptor. */
     listener->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (listener->socket < 0 || fchmod(listener->socket, S_IRUSR | S_IWUSR) < 0 ||
         bind(listener->socket, (const struct sockaddr *)address, sizeof *address) < 0 ||
+        (is_for_all && chmod(address->sun_path, DEFFILEMODE) < 0) ||
         listen(listener->socket, SOMAXCONN) < 0) {
         return fail_system(error, errno, "cannot listen on %s", address->sun_path);
     }
@@ -59,8 +85,10 @@ bool listener_open(struct listener *listener, const struct sockaddr_un *address,
 
 void listener_close(struct listener *listener)
 {
-    if (listener->socket >= 0) {
+    if (listener->socket >= 0 && listener->lock >= 0) {
         unlink(listener->address.sun_path);
+    }
+    if (listener->socket >= 0) {
         close(listener->socket);
     }
     if (listener->lock >= 0) {

@@ -9,9 +9,12 @@ struct listener {
     int socket;
 };
 
+/* Takes over a socket that a service manager listens on, and will go on listening on. */
+MUST_CHECK bool listener_inherit(struct listener *listener, int socket, struct error *error);
+
 /* ERROR_EXISTS if another daemon has the socket. One left by a daemon that died is taken over. */
 MUST_CHECK bool listener_open(struct listener *listener, const struct sockaddr_un *address,
-                              struct error *error);
+                              bool is_for_all, struct error *error);
 
 /* May be repeated, and follows a failed listener_open too. */
 void listener_close(struct listener *listener);

@@ -139,7 +139,7 @@ void serve_load(struct peer *peer, const Gpufeed__Load *request)
 {
     struct server *server = peer->server;
     struct error error;
-    struct table *table = table_find(&server->cache, request->token, &error);
+    struct table *table = access_find_table(peer, request->token, &error);
     struct device *device = table ? devices_find(server->devices, request->device, &error) : NULL;
     struct loading *loading =
         device && rows_check(request->rows, request->n_rows, table->length, &error)

@@ -9,6 +9,8 @@
 
 /* More than any one reply. A client that lets this much pile up is not reading. */
 #define OUTBOX_BYTES_MAX (512 * MIB)
+/* Less than this is not worth adding up a user's connections for. */
+#define NOTABLE_BYTES MIB
 
 struct peer *peer_retain(struct peer *peer)
 {
@@ -20,6 +22,7 @@ void peer_release(struct peer *peer)
 {
     if (!--peer->references) {
         protobuf_c_message_free_unpacked(peer->request, NULL);
+        free(peer->identity.groups.ids);
         free(peer);
     }
 }
@@ -62,7 +65,8 @@ void peer_close(struct peer *peer)
 static void drop(struct peer *peer, const struct error *error)
 {
     if (error->code != ERROR_CONNECTION) {
-        log_warning("dropping process %d: %s", peer->credentials.pid, error->message);
+        log_warning("dropping process %d of user %u: %s", peer->identity.process,
+                    peer->identity.user, error->message);
     }
     peer_close(peer);
 }
@@ -71,6 +75,17 @@ void peer_expel(struct peer *peer, const struct error *error)
 {
     peer_refuse(peer, error);
     drop(peer, error);
+}
+
+uint64_t peer_buffered_bytes(const struct peer *peer)
+{
+    return peer->channel.inbox_capacity + peer->channel.outbox_bytes +
+           (peer->request ? peer->request_bytes : 0);
+}
+
+static bool check_buffers(const struct peer *peer, struct error *error)
+{
+    return peer_buffered_bytes(peer) < NOTABLE_BYTES || peer->callbacks->may_buffer(peer, error);
 }
 
 static void on_ready(uv_poll_t *poll, int status, int events);
@@ -104,6 +119,8 @@ static void dispatch(struct peer *peer, ProtobufCMessage *message)
     if (!peer->busy) {
         protobuf_c_message_free_unpacked(peer->request, NULL);
         peer->request = NULL;
+    } else {
+        peer->request_bytes = protobuf_c_message_get_packed_size(message);
     }
 }
 
@@ -115,10 +132,10 @@ static void receive(struct peer *peer)
         ProtobufCMessage *message = NULL;
         enum flow flow =
             channel_receive(&peer->channel, &gpufeed__request__descriptor, &message, &error);
-        if (flow == FLOW_BLOCKED) {
+        if (flow == FLOW_BLOCKED && check_buffers(peer, &error)) {
             return;
         }
-        if (flow == FLOW_FAILED) {
+        if (flow != FLOW_DONE) {
             peer_expel(peer, &error);
             return;
         }
@@ -151,7 +168,8 @@ static void send_reply(void *context, const Gpufeed__Reply *reply, int descripto
     if (peer->channel.outbox_bytes > OUTBOX_BYTES_MAX) {
         error_set(&error, ERROR_INVALID, "it does not read its replies");
         drop(peer, &error);
-    } else if (!channel_queue(&peer->channel, &reply->base, descriptor, &error)) {
+    } else if (!check_buffers(peer, &error) ||
+               !channel_queue(&peer->channel, &reply->base, descriptor, &error)) {
         drop(peer, &error);
     } else {
         flush(peer);
@@ -176,21 +194,40 @@ void peer_refuse(struct peer *peer, const struct error *error)
     announce_error(&outlet, error);
 }
 
+static bool identify(int socket, struct identity *identity, struct error *error)
+{
+    struct ucred credentials;
+    socklen_t size = sizeof credentials;
+    socklen_t groups_size = 0;
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) < 0 ||
+        (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, NULL, &groups_size) < 0 &&
+         errno != ERANGE)) {
+        return fail_system(error, errno, "cannot tell who the client is");
+    }
+    size_t count = 1 + groups_size / sizeof(gid_t);
+    gid_t *groups = allocate(count, sizeof *groups, error);
+    *identity = (struct identity){credentials.uid, credentials.pid, {groups, count}};
+    if (!groups) {
+        return false;
+    }
+    groups[0] = credentials.gid;
+    return getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups + 1, &groups_size) == 0 ||
+           fail_system(error, errno, "cannot tell the client's groups");
+}
+
+static bool watch(struct peer *peer, uv_loop_t *loop, int socket, struct error *error)
+{
+    int result = uv_poll_init(loop, &peer->poll, socket);
+    return result == 0 || fail_system(error, -result, "cannot watch the connection");
+}
+
 struct peer *peer_create(uv_loop_t *loop, int socket, const struct peer_callbacks *callbacks,
                          struct error *error)
 {
     struct peer *peer = allocate(1, sizeof *peer, error);
-    if (!peer) {
+    if (!peer || !identify(socket, &peer->identity, error) || !watch(peer, loop, socket, error)) {
         close(socket);
-        return NULL;
-    }
-    socklen_t size = sizeof peer->credentials;
-    int result = getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer->credentials, &size) < 0
-                     ? -errno
-                     : uv_poll_init(loop, &peer->poll, socket);
-    if (result < 0) {
-        error_set_system(error, -result, "cannot watch the connection");
-        close(socket);
+        free(peer ? peer->identity.groups.ids : NULL);
         free(peer);
         return NULL;
     }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/cache/upload.h"
+#include "daemon/core/identity.h"
 #include "daemon/feed/feed.h"
 #include "daemon/feed/fill.h"
 #include "proto/channel.h"
@@ -15,6 +16,8 @@ struct peer;
 
 struct peer_callbacks {
     void (*request)(struct peer *peer, const Gpufeed__Request *request);
+    /* It has buffered so much that its user may be past a limit. False ends the connection. */
+    bool (*may_buffer)(const struct peer *peer, struct error *error);
     /* The connection has ended and the lease is given back. */
     void (*left)(struct peer *peer);
 };
@@ -22,7 +25,9 @@ struct peer_callbacks {
 struct peer {
     const struct peer_callbacks *callbacks;
     struct server *server;
-    struct ucred credentials;
+    uint64_t id;
+    struct identity identity;
+    struct user *user;
     struct channel channel;
     uv_poll_t poll;
     int events;
@@ -33,7 +38,8 @@ struct peer {
     bool wants_progress;
     bool busy;                 /* a reply is owed */
     ProtobufCMessage *request; /* if so, what it is owed for; kept until the next one comes */
-    uint64_t asked_at;         /* by uv_hrtime */
+    uint64_t request_bytes;
+    uint64_t asked_at; /* by uv_hrtime */
 
     struct table *table;
     struct upload *upload;
@@ -42,6 +48,8 @@ struct peer {
         struct column *column; /* of the table */
         struct device *device;
     } view;
+    const struct dataset *kept; /* whose keepsakes the client holds; no reference */
+    struct offer *offer;        /* that is arriving */
 
     /* Work that a reply is waiting for. */
     struct fill *fill;
@@ -72,6 +80,9 @@ struct outlet peer_outlet(struct peer *peer);
 /* These end a request. */
 void peer_reply(struct peer *peer, const Gpufeed__Reply *reply);
 void peer_refuse(struct peer *peer, const struct error *error);
+
+/* What its messages take of the daemon's memory, coming and going. */
+uint64_t peer_buffered_bytes(const struct peer *peer);
 
 /* Gives back the view that the peer has, or was about to have. */
 void peer_end_view(struct peer *peer);

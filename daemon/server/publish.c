@@ -40,8 +40,9 @@ static bool acknowledge_piece(struct peer *peer, struct error *error)
     if (!dataset) {
         return false;
     }
+    bool is_new = upload_stores(peer->upload);
     end_upload(peer);
-    lease_dataset(peer, dataset, NULL, 0);
+    lease_dataset(peer, dataset, NULL, 0, is_new);
     dataset_release(dataset);
     return true;
 }
@@ -63,7 +64,9 @@ static void step_ended(void *context, const struct error *failure)
 void serve_publish(struct peer *peer, const Gpufeed__Publish *request)
 {
     struct error error;
-    peer->upload = upload_create(&peer->server->cache, request, step_ended, peer, &error);
+    peer->upload =
+        upload_create(&peer->server->cache, request, &peer->identity,
+                      user_publishing_room(peer->server, peer->user), step_ended, peer, &error);
     if (!peer->upload) {
         refuse_or_defer(peer, &error);
     }

@@ -26,9 +26,7 @@ static bool check_greeting(const struct peer *peer, const Gpufeed__Hello *hello,
                     hello->release, hello->oldest_version, hello->newest_version, GPUFEED_VERSION,
                     PROTOCOL_OLDEST, PROTOCOL_NEWEST);
     }
-    /* A client has the daemon read files with the daemon's rights. */
-    uid_t user = peer->credentials.uid;
-    return user == geteuid() || user == 0 ||
+    return peer->user->is_trusted || peer->server->config->path ||
            fail(error, ERROR_PERMISSION,
                 "this daemon serves only user %u; unset " SOCKET_VARIABLE " to use one of your own",
                 geteuid());
@@ -45,6 +43,7 @@ static void serve_hello(struct peer *peer, const Gpufeed__Hello *request)
     hello.newest_version = MIN(request->newest_version, PROTOCOL_NEWEST);
     hello.oldest_version = hello.newest_version;
     hello.release = GPUFEED_VERSION;
+    hello.is_revivable = peer->server->is_revivable;
     peer->greeted = true;
     peer->wants_progress = request->wants_progress;
     peer_reply(peer, &REPLY(HELLO, hello, &hello));
@@ -55,8 +54,16 @@ static void serve_feed(struct peer *peer, const Gpufeed__Feed *request)
     struct server *server = peer->server;
     struct error error;
     peer->busy = false;
-    peer->feed = feed_create(&server->intake, server->drawers, request, peer_outlet(peer), &error);
-    if (!peer->feed) {
+    struct table *table = access_find_table(peer, request->token, &error);
+    struct plan *plan = table && user_check_loaders(server, peer->user, &error)
+                            ? plan_create(table, request, peer->user->slots, &error)
+                            : NULL;
+    if (plan) {
+        peer->feed = feed_create(&server->intake, server->drawers, plan, peer_outlet(peer), &error);
+    }
+    if (peer->feed) {
+        peer->user->loaders++;
+    } else {
         refuse_or_defer(peer, &error);
     }
 }
@@ -72,10 +79,15 @@ static void serve_demand(struct peer *peer, const Gpufeed__Demand *request)
 
 static void serve_stop(struct peer *peer)
 {
-    log_info("stopping, as process %d asks", peer->credentials.pid);
+    if (!peer->user->is_trusted) {
+        peer_refuse(peer, &(struct error){ERROR_PERMISSION,
+                                          "only root and the daemon's own user may stop it"});
+        return;
+    }
+    log_info("stopping, as process %d asks", peer->identity.process);
     /* Left open for the kernel to close, which tells the client that the daemon is really gone. */
     (void)fcntl(peer->channel.socket, F_DUPFD_CLOEXEC, 0);
-    server_stop(peer->server);
+    server_stop(peer->server, true);
 }
 
 static bool is_in_turn(const struct peer *peer, Gpufeed__Request__KindCase kind)
@@ -88,8 +100,10 @@ static bool is_in_turn(const struct peer *peer, Gpufeed__Request__KindCase kind)
         return peer->upload != NULL;
     case GPUFEED__REQUEST__KIND_DEMAND:
         return peer->feed != NULL;
+    case GPUFEED__REQUEST__KIND_KEEPSAKE:
+        return peer->offer != NULL;
     default:
-        return !peer->table && !peer->upload && !peer->feed;
+        return !peer->table && !peer->upload && !peer->feed && !peer->kept && !peer->offer;
     }
 }
 
@@ -142,6 +156,15 @@ void serve_request(struct peer *peer, const Gpufeed__Request *request)
         break;
     case GPUFEED__REQUEST__KIND_DROP:
         serve_drop(peer, request->drop);
+        break;
+    case GPUFEED__REQUEST__KIND_KEEP:
+        serve_keep(peer, request->keep);
+        break;
+    case GPUFEED__REQUEST__KIND_OFFER:
+        serve_offer(peer, request->offer);
+        break;
+    case GPUFEED__REQUEST__KIND_KEEPSAKE:
+        serve_keepsake(peer, request->keepsake);
         break;
     case GPUFEED__REQUEST__KIND_STATUS:
         serve_status(peer);

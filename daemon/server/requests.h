@@ -1,8 +1,10 @@
 /* What the daemon does for each request. Each ends it with a reply or a refusal, now or later. */
 #pragma once
 
-#include "daemon/server/peer.h"
-#include "daemon/server/server.h"
+#include "daemon/server/access.h"
+#include "daemon/server/user.h"
+
+#include <jansson.h>
 
 void serve_request(struct peer *peer, const Gpufeed__Request *request);
 
@@ -15,6 +17,9 @@ typedef void source_callback(struct peer *peer, struct dataset *dataset);
 /* Calls back, now or later, with a dataset that is only lent. Otherwise it refuses the request. */
 void find_source(struct peer *peer, const Gpufeed__Open *source, source_callback *found);
 
+/* Published data that the peer may have, by what it is rather than by who has the name now. */
+struct dataset *find_published(const struct peer *peer, const char *name, uint64_t published_id);
+
 /* datasets.c */
 void serve_open(struct peer *peer, const Gpufeed__Open *request);
 void serve_attach(struct peer *peer, const Gpufeed__Attach *request);
@@ -23,11 +28,22 @@ void serve_names(struct peer *peer, const Gpufeed__Names *request);
 
 /* Leases some fields of a dataset, or all if `count` is 0, to the peer, and describes them. */
 void lease_dataset(struct peer *peer, struct dataset *dataset, Gpufeed__Selection *const *fields,
-                   size_t count);
+                   size_t count, bool is_new);
 
 /* publish.c */
 void serve_publish(struct peer *peer, const Gpufeed__Publish *request);
 void serve_write(struct peer *peer);
+
+/* keeping.c */
+void serve_keep(struct peer *peer, const Gpufeed__Keep *request);
+void serve_offer(struct peer *peer, const Gpufeed__Offer *request);
+void serve_keepsake(struct peer *peer, const Gpufeed__Keepsake *request);
+void offer_abandon(struct peer *peer);
+void claims_watch(struct server *server);
+
+/* Tell a publisher, or all of a dataset's, that their keepsakes are of no more use. */
+void release_keeper(struct peer *peer);
+void release_keepers(struct cache *cache, const struct dataset *dataset);
 
 /* view.c */
 void serve_view(struct peer *peer, const Gpufeed__View *request);
@@ -42,3 +58,6 @@ void progress_watch(struct server *server);
 
 /* status.c */
 void serve_status(struct peer *peer);
+
+/* As much as the peer may see; with NULL, all. */
+json_t *status_describe(const struct server *server, const struct peer *peer);

@@ -4,16 +4,23 @@
 #include "daemon/server/requests.h"
 
 #include <stdlib.h>
+#include <string.h>
+#include <utlist.h>
 
 struct scan {
     struct task task;
     struct peer *peer;
     struct cache *cache;
+    struct config *config;       /* which the guard points into */
     const Gpufeed__Open *source; /* the peer has it */
+    const char *path;            /* unless it is a list */
+    bool is_configured;
     source_callback *found;
     struct scan_watch watch;
     struct dataset *dataset;
     struct error error;
+    struct guard guard;
+    struct precinct precincts[];
 };
 
 static void scan_source(struct task *task, unsigned thread)
@@ -21,14 +28,40 @@ static void scan_source(struct task *task, unsigned thread)
     struct scan *scan = CONTAINER_OF(task, struct scan, task);
     const Gpufeed__Open *source = scan->source;
     struct catalog *catalog =
-        source->is_list
-            ? format_scan_list(source->paths, source->n_paths, &scan->watch, &scan->error)
-            : format_scan(source->paths[0], &scan->watch, &scan->error);
+        scan->path ? format_scan(scan->path, &scan->watch, &scan->error)
+                   : format_scan_list(source->paths, source->n_paths, &scan->watch, &scan->error);
+    guard_finalize(&scan->guard);
     if (catalog) {
-        scan->dataset = dataset_create(catalog, NULL, scan->cache->devices, &scan->error);
-    } else if (scan->error.code == ERROR_NOT_FOUND && *source->name) {
-        error_append(&scan->error, ", and nothing is published as '%s'", source->name);
+        scan->dataset = dataset_create(scan->cache, catalog, NULL, &scan->error);
     }
+}
+
+/* Last of all, so that nobody can put data in the place of a file that another user means. */
+static void try_shared(struct peer *peer, const char *name, source_callback *found,
+                       struct error *error)
+{
+    bool is_absent = error->code == ERROR_NOT_FOUND || error->code == ERROR_PERMISSION;
+    if (*name && is_absent) {
+        error_append(error, "%snothing is published as '%s'", *error->message ? ", and " : "",
+                     name);
+    }
+    struct dataset *dataset = *name && is_absent ? access_find_shared(peer, name, error) : NULL;
+    if (dataset) {
+        found(peer, dataset);
+    } else {
+        refuse_or_defer(peer, error);
+    }
+}
+
+static void hand_over(struct scan *scan)
+{
+    struct dataset *dataset = cache_adopt(scan->cache, scan->dataset);
+    if (access_note_opener(scan->peer, dataset, &scan->error)) {
+        scan->found(scan->peer, dataset);
+    } else {
+        peer_refuse(scan->peer, &scan->error);
+    }
+    dataset_release(dataset);
 }
 
 static void source_scanned(struct task *task)
@@ -38,20 +71,39 @@ static void source_scanned(struct task *task)
     if (scan->peer->closing) {
         cache_discard(scan->cache, scan->dataset);
     } else if (scan->dataset) {
-        struct dataset *dataset = cache_adopt(scan->cache, scan->dataset);
-        scan->found(scan->peer, dataset);
-        dataset_release(dataset);
+        hand_over(scan);
     } else {
-        refuse_or_defer(scan->peer, &scan->error);
+        try_shared(scan->peer, scan->is_configured ? "" : scan->source->name, scan->found,
+                   &scan->error);
     }
     peer_release(scan->peer);
+    config_release(scan->config);
     free(scan);
+}
+
+static void confine(struct scan *scan)
+{
+    const struct config *config = scan->config;
+    for (size_t index = 0; index < config->dataset_count; index++) {
+        const struct configured_dataset *entry = &config->datasets[index];
+        scan->precincts[index] = (struct precinct){entry->path, access_admits(scan->peer, entry)};
+    }
+    scan->guard = (struct guard){
+        .identity = &scan->peer->identity,
+        .roots = config->roots,
+        .root_count = config->root_count,
+        .precincts = scan->precincts,
+        .precinct_count = config->dataset_count,
+        .folder = -1,
+    };
+    scan->watch.guard = scan->peer->user->is_trusted ? NULL : &scan->guard;
+    scan->watch.stamps_have_inodes = access_opens_files_for_others(config);
 }
 
 static bool check_paths(const Gpufeed__Open *source, struct error *error)
 {
-    if (!source->n_paths && *source->name) {
-        return fail(error, ERROR_NOT_FOUND, "nothing is published as '%s'", source->name);
+    if (!source->n_paths && (*source->name || source->published_id)) {
+        return fail(error, ERROR_NOT_FOUND, "%s", *source->name ? "" : "its arrays are gone");
     }
     if (!source->n_paths || (source->n_paths > 1 && !source->is_list)) {
         return fail(error, ERROR_INVALID, "a source is one path, or a list of at least one file");
@@ -64,25 +116,65 @@ static bool check_paths(const Gpufeed__Open *source, struct error *error)
     return true;
 }
 
-void find_source(struct peer *peer, const Gpufeed__Open *source, source_callback *found)
+struct dataset *find_published(const struct peer *peer, const char *name, uint64_t published_id)
 {
-    struct dataset *published = cache_find_published(&peer->server->cache, source->name);
-    if (published) {
-        found(peer, published);
-        return;
+    struct dataset *found = NULL;
+    struct dataset *dataset = NULL;
+    DL_FOREACH(peer->server->cache.datasets, dataset) {
+        if (dataset->is_published && dataset->signature == published_id &&
+            !strcmp(dataset->name, name) && access_may_see(peer, dataset) &&
+            (!found || dataset->owner == peer->identity.user)) {
+            found = dataset;
+        }
     }
+    return found;
+}
+
+static void begin_scan(struct peer *peer, const Gpufeed__Open *source,
+                       const struct configured_dataset *entry, source_callback *found)
+{
+    struct server *server = peer->server;
     struct error error;
-    struct scan *scan = check_paths(source, &error) ? allocate(1, sizeof *scan, &error) : NULL;
+    struct scan *scan =
+        allocate(1, sizeof *scan + server->config->dataset_count * sizeof(struct precinct), &error);
     if (!scan) {
         peer_refuse(peer, &error);
         return;
     }
     scan->task = (struct task){.run = scan_source, .done = source_scanned};
     scan->peer = peer_retain(peer);
-    scan->cache = &peer->server->cache;
+    scan->cache = &server->cache;
+    scan->config = config_retain(server->config);
     scan->source = source;
+    scan->is_configured = entry != NULL;
+    if (entry || !source->is_list) {
+        scan->path = entry ? entry->path : source->paths[0];
+    }
     scan->found = found;
+    confine(scan);
     peer->scan = &scan->watch;
-    peer->scanned_path = source->is_list ? "a list of files" : source->paths[0];
-    pool_submit(peer->server->scanners, &scan->task);
+    peer->scanned_path = scan->path ? scan->path : "a list of files";
+    pool_submit(server->scanners, &scan->task);
+}
+
+void find_source(struct peer *peer, const Gpufeed__Open *source, source_callback *found)
+{
+    const struct server *server = peer->server;
+    struct dataset *own = cache_find_published(&server->cache, peer->identity.user, source->name);
+    struct dataset *meant =
+        source->published_id ? find_published(peer, source->name, source->published_id) : NULL;
+    const struct configured_dataset *entry =
+        source->published_id ? NULL : access_find_name(server->config, source->name);
+    struct error error;
+    if (meant || own) {
+        found(peer, meant ? meant : own);
+    } else if (entry && !access_admits(peer, entry)) {
+        error_set(&error, ERROR_PERMISSION, "the dataset '%s' is for groups that you are not in",
+                  entry->name);
+        peer_refuse(peer, &error);
+    } else if (entry || check_paths(source, &error)) {
+        begin_scan(peer, source, entry, found);
+    } else {
+        try_shared(peer, source->name, found, &error);
+    }
 }

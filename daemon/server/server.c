@@ -2,6 +2,10 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "daemon/cache/restore.h"
+#include "daemon/server/metrics.h"
+#include "daemon/server/preload.h"
+#include "daemon/server/reload.h"
 #include "daemon/server/requests.h"
 
 #include <errno.h>
@@ -26,7 +30,7 @@ static void leave_when_idle(uv_timer_t *timer)
 {
     struct server *server = timer->loop->data;
     log_info("leaving after %" PRIu64 " s with no client", server->idle_seconds);
-    server_stop(server);
+    server_stop(server, true);
 }
 
 static void watch_idleness(struct server *server)
@@ -40,11 +44,36 @@ static void watch_idleness(struct server *server)
 
 static void peer_left(struct peer *peer)
 {
+    if (peer->user) {
+        peer->user->connections--;
+        peer->user->loaders -= peer->feed != NULL;
+    }
+    offer_abandon(peer);
     DL_DELETE(peer->server->peers, peer);
     watch_idleness(peer->server);
 }
 
-static const struct peer_callbacks peer_callbacks = {.request = serve_request, .left = peer_left};
+static bool may_buffer(const struct peer *peer, struct error *error)
+{
+    return user_check_buffers(peer->server, peer->user, error);
+}
+
+static const struct peer_callbacks peer_callbacks = {serve_request, may_buffer, peer_left};
+
+static bool admit(struct peer *peer, struct error *error)
+{
+    struct server *server = peer->server;
+    peer->id = ++server->last_peer_id;
+    peer->user = user_find(server, peer->identity.user, error);
+    if (!peer->user) {
+        return false;
+    }
+    peer->user->connections++;
+    if (!peer->user->is_trusted) {
+        peer->channel.message_limit = server->config->limits.message_bytes;
+    }
+    return user_check_connections(server, peer->user, error);
+}
 
 static void accept_peers(uv_poll_t *poll, int status, int events);
 
@@ -75,25 +104,33 @@ static void accept_peers(uv_poll_t *poll, int status, int events)
     }
     peer->server = server;
     DL_APPEND(server->peers, peer);
+    if (!admit(peer, &error)) {
+        peer_expel(peer, &error);
+    }
     watch_idleness(server);
 }
 
-static void stop_on_signal(uv_signal_t *handle, int number)
+static void obey_signal(uv_signal_t *handle, int number)
 {
-    server_stop(handle->loop->data);
+    if (number == SIGHUP) {
+        reload_start(handle->loop->data);
+    } else {
+        server_stop(handle->loop->data, false);
+    }
 }
 
 static bool start_handles(struct server *server, struct error *error)
 {
-    static const int numbers[COUNT_OF(server->signals)] = {SIGINT, SIGTERM};
+    static const int numbers[COUNT_OF(server->signals)] = {SIGINT, SIGTERM, SIGHUP};
     uv_timer_init(&server->loop, &server->accept_pause);
     uv_timer_init(&server->loop, &server->idle);
     uv_timer_init(&server->loop, &server->progress);
+    uv_timer_init(&server->loop, &server->claims);
     int result = uv_poll_init(&server->loop, &server->arrivals, server->listener.socket);
     for (size_t index = 0; result == 0 && index < COUNT_OF(numbers); index++) {
         result = uv_signal_init(&server->loop, &server->signals[index]);
-        result = result ? result
-                        : uv_signal_start(&server->signals[index], stop_on_signal, numbers[index]);
+        result =
+            result ? result : uv_signal_start(&server->signals[index], obey_signal, numbers[index]);
     }
     result = result ? result : uv_poll_start(&server->arrivals, UV_READABLE, accept_peers);
     return result == 0 || fail_system(error, -result, "cannot start the event loop");
@@ -103,11 +140,14 @@ static bool start_parts(struct server *server, const struct server_options *opti
                         struct error *error)
 {
     uv_loop_t *loop = &server->loop;
-    server->devices = devices_create(loop, &options->devices, error);
+    struct devices_options devices = options->devices;
+    devices.keeper = &server->manager.keeper;
+    server->devices = devices_create(loop, &devices, error);
     if (!server->devices) {
         return false;
     }
     server->cache.devices = server->devices;
+    server->cache.withdrawn = release_keepers;
     server->cache.folder = options->cache_folder;
     server->intake.loop = loop;
     server->intake.cache = &server->cache;
@@ -119,6 +159,15 @@ static bool start_parts(struct server *server, const struct server_options *opti
     server->intake.reader = reader_create(loop, pool_threads(server->devices->host->pool), error);
     return server->cache.errands && server->scanners && server->drawers && server->intake.reader &&
            server->intake.unpackers;
+}
+
+static bool start_listening(struct server *server, const struct server_options *options,
+                            struct error *error)
+{
+    if (server->manager.listener >= 0) {
+        return listener_inherit(&server->listener, server->manager.listener, error);
+    }
+    return listener_open(&server->listener, &options->address, server->config->path != NULL, error);
 }
 
 struct server *server_create(const struct server_options *options, struct error *error)
@@ -135,11 +184,18 @@ struct server *server_create(const struct server_options *options, struct error 
     }
     server->loop.data = server;
     server->idle_seconds = options->idle_seconds;
-    if (!listener_open(&server->listener, &options->address, error) ||
-        !start_handles(server, error) || !start_parts(server, options, error)) {
+    server->is_revivable = options->is_revivable;
+    server->started_at = uv_hrtime();
+    server->listener = (struct listener){.lock = -1, .socket = -1};
+    server->config = options->config ? config_retain(options->config) : config_load(NULL, error);
+    if (!server->config || !manager_initialize(&server->manager, error) ||
+        !start_listening(server, options, error) || !start_handles(server, error) ||
+        !start_parts(server, options, error) ||
+        !reload_start_metrics(server, server->config, &server->metrics, error)) {
         server_destroy(server);
         return NULL;
     }
+    restore_all(&server->cache, server->manager.keepsakes, server->manager.keepsake_count);
     return server;
 }
 
@@ -152,6 +208,9 @@ void server_run(struct server *server)
              server->devices->count - 1, server->devices->count == 2 ? "" : "s");
     uv_update_time(&server->loop);
     watch_idleness(server);
+    claims_watch(server);
+    preload_start(server);
+    manager_report_ready(&server->manager, &server->loop);
     uv_run(&server->loop, UV_RUN_DEFAULT);
 
     /* Only now, because a scan or an upload that was under way may have added to it. */
@@ -166,12 +225,18 @@ static void close_handle(void *handle)
     }
 }
 
-void server_stop(struct server *server)
+void server_stop(struct server *server, bool are_forgotten)
 {
     if (server->stopping) {
         return;
     }
     server->stopping = true;
+    server->manager.keeper.is_handing_over = !are_forgotten;
+    manager_report_stopping(&server->manager);
+    preload_cancel(server);
+    metrics_destroy(server->metrics);
+    server->metrics = NULL;
+    close_handle(&server->claims);
     close_handle(&server->arrivals);
     close_handle(&server->accept_pause);
     close_handle(&server->idle);
@@ -184,13 +249,16 @@ void server_stop(struct server *server)
 
     struct peer *peer = NULL;
     DL_FOREACH(server->peers, peer) {
+        if (are_forgotten) {
+            release_keeper(peer);
+        }
         peer_close(peer);
     }
 }
 
 void server_destroy(struct server *server)
 {
-    server_stop(server);
+    server_stop(server, false);
     reader_destroy(server->intake.reader);
     pool_destroy(server->intake.unpackers);
     pool_destroy(server->scanners);
@@ -199,5 +267,8 @@ void server_destroy(struct server *server)
     devices_destroy(server->devices);
     uv_run(&server->loop, UV_RUN_DEFAULT);
     uv_loop_close(&server->loop);
+    users_destroy(server);
+    manager_finalize(&server->manager);
+    config_release(server->config);
     free(server);
 }

@@ -108,8 +108,15 @@ static void filled(void *context, const struct error *failure)
     free(view);
 }
 
-static bool check_viewable(const struct member *member, struct device *device, struct error *error)
+static bool check_viewable(const struct peer *peer, const struct member *member,
+                           struct device *device, struct error *error)
 {
+    if (!access_may_view(peer, member->column->dataset)) {
+        return fail(error, ERROR_NO_VIEW,
+                    "a view of field '%s' is the shared cache itself, which only its publisher and "
+                    "a dataset's view_groups are trusted with; use a loader or numpy()",
+                    member->name);
+    }
     if (!member->column->is_dense) {
         return fail(error, ERROR_NO_VIEW,
                     "field '%s' is cached as image files, not as one array; use a loader",
@@ -147,11 +154,12 @@ void serve_view(struct peer *peer, const Gpufeed__View *request)
 {
     struct server *server = peer->server;
     struct error error;
-    struct table *table = table_find(&server->cache, request->token, &error);
+    struct table *table = access_find_table(peer, request->token, &error);
     const struct member *member = table ? table_member(table, request->field, &error) : NULL;
     struct device *device = member ? devices_find(server->devices, request->device, &error) : NULL;
-    struct view *view =
-        device && check_viewable(member, device, &error) ? allocate(1, sizeof *view, &error) : NULL;
+    struct view *view = device && check_viewable(peer, member, device, &error)
+                            ? allocate(1, sizeof *view, &error)
+                            : NULL;
     if (view) {
         *view = (struct view){peer, table, member, device};
     }

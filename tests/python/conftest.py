@@ -14,6 +14,8 @@ from support import Daemon, gpu_is_simulated, has_gpu
 
 
 def pytest_configure(config):
+    # Most daemons here are never replaced.
+    os.environ.setdefault("GPUFEED_RECONNECT_SECONDS", "1")
     config.addinivalue_line("markers", "gpu: needs a GPU, or the simulated driver")
     config.addinivalue_line("markers", "real_gpu: needs a GPU that other libraries can use")
 

@@ -1,6 +1,7 @@
 /* Every test runs twice: with io_uring, and with the linker's help as if it were refused. */
 #include "daemon/io/reader.h"
 
+#include "daemon/io/stamp.h"
 #include "tests/unit/loop_fixture.h"
 
 #include <liburing.h>
@@ -113,7 +114,7 @@ static struct read read_of(uint64_t offset, uint64_t bytes)
         .bytes = bytes,
         .target = target + offset,
         .file_size = FILE_BYTES,
-        .file_modified = catalogued.st_mtim.tv_sec * 1000000000 + catalogued.st_mtim.tv_nsec,
+        .file_stamp = stamp_of(&catalogued, false),
     };
 }
 

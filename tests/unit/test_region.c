@@ -11,7 +11,8 @@ static const uint8_t zeros[SEGMENT];
 
 static struct region *create(struct device *device, uint64_t capacity)
 {
-    struct region *region = region_create(device, capacity, capacity, &error);
+    struct region *region =
+        region_create(device, "", capacity, region_choose_segment_bytes(device, capacity), &error);
     assert_succeeds(region);
     assert_int_equal(region->segment_bytes, SEGMENT);
     return region;

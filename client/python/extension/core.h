@@ -67,7 +67,8 @@ extern PyType_Spec feed_spec;
 /* ---- dataset.c ---- */
 
 PyObject *dataset_open(PyObject *module, PyObject *arguments);
-PyObject *dataset_attach(PyObject *module, PyObject *arguments);
+PyObject *dataset_reference(PyObject *module, PyObject *capsule);
+PyObject *dataset_follow(PyObject *module, PyObject *arguments);
 PyObject *dataset_join(PyObject *module, PyObject *arguments);
 PyObject *dataset_publish(PyObject *module, PyObject *arguments);
 PyObject *dataset_describe(PyObject *module, PyObject *capsule);

@@ -56,16 +56,32 @@ PyObject *dataset_open(PyObject *module, PyObject *arguments)
     return finish(status, dataset, scratch);
 }
 
-PyObject *dataset_attach(PyObject *module, PyObject *arguments)
+PyObject *dataset_reference(PyObject *module, PyObject *capsule)
+{
+    gf_dataset *dataset = NULL;
+    if (!to_dataset(capsule, &dataset)) {
+        return NULL;
+    }
+    void *bytes = NULL;
+    size_t size = 0;
+    gf_status status = gf_dataset_reference(dataset, &bytes, &size);
+    PyObject *result =
+        bytes ? PyBytes_FromStringAndSize(bytes, (Py_ssize_t)size) : raise_status(status);
+    free(bytes);
+    return result;
+}
+
+PyObject *dataset_follow(PyObject *module, PyObject *arguments)
 {
     gf_client *client = NULL;
-    uint64_t token = 0;
-    if (!PyArg_ParseTuple(arguments, "O&K", to_client, &client, &token)) {
+    const char *bytes = NULL;
+    Py_ssize_t size = 0;
+    if (!PyArg_ParseTuple(arguments, "O&y#", to_client, &client, &bytes, &size)) {
         return NULL;
     }
     gf_status status = GF_OK;
     gf_dataset *dataset = NULL;
-    UNLOCKED(status, gf_dataset_attach(client, token, &dataset));
+    UNLOCKED(status, gf_dataset_follow(client, bytes, (size_t)size, &dataset));
     return finish(status, dataset, NULL);
 }
 
@@ -125,14 +141,16 @@ PyObject *dataset_publish(PyObject *module, PyObject *arguments)
     PyObject *given = NULL;
     PyObject *classes = NULL;
     int replace = 0;
+    Py_ssize_t groups_bytes = 0;
     gf_publish_options options = {GF_OPTIONS(gf_publish_options)};
-    if (!PyArg_ParseTuple(arguments, "O&yOOsp", to_client, &client, &name, &given, &classes,
-                          &options.device, &replace)) {
+    if (!PyArg_ParseTuple(arguments, "O&yOOspy#", to_client, &client, &name, &given, &classes,
+                          &options.device, &replace, &options.groups, &groups_bytes)) {
         return NULL;
     }
     struct scratch *scratch = NULL;
     size_t count = 0;
     options.replace = replace;
+    options.group_count = (size_t)groups_bytes / sizeof *options.groups;
     options.classes =
         parse_tuple(classes, sizeof(char *), parse_text, &options.class_count, &scratch);
     const gf_column *columns = parse_tuple(given, sizeof *columns, parse_column, &count, &scratch);

@@ -298,10 +298,12 @@ static PyObject *feed_stats(PyObject *object, PyObject *unused)
         return NULL;
     }
     const gf_loader_stats *stats = gf_loader_statistics(loader);
-    return Py_BuildValue("{sKsKsdsKsKsKsN}", "batches", stats->batches, "skipped", stats->skipped,
-                         "waited", stats->waited, "group_size", stats->group_size, "prefetch",
-                         stats->window_size, "slot_bytes", stats->slot_bytes, "segments",
-                         list_segments(loader));
+    return Py_BuildValue(
+        "{sKsKsds{sdsdsdsd}sKsKsKsKsN}", "batches", stats->batches, "skipped", stats->skipped,
+        "waited", stats->waited, "waited_for", "reading", stats->waited_reading, "decoding",
+        stats->waited_decoding, "making", stats->waited_making, "memory", stats->waited_for_memory,
+        "reconnections", stats->reconnections, "group_size", stats->group_size, "prefetch",
+        stats->window_size, "slot_bytes", stats->slot_bytes, "segments", list_segments(loader));
 }
 
 static PyMethodDef methods[] = {

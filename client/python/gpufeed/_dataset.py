@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple, overload
 
@@ -15,16 +15,13 @@ from gpufeed import _core
 from gpufeed._array import Array, public_dtype
 from gpufeed._checks import find_device
 from gpufeed._daemon import Daemon, connect
-from gpufeed._errors import ArgumentError, DaemonError, DataError, FieldError, NotFoundError
+from gpufeed._errors import ArgumentError, DaemonError, FieldError
 from gpufeed._field import Field
 from gpufeed._loader import Loader
 from gpufeed._names import Names
 from gpufeed._options import SHUFFLE_BY_DEFAULT, Shard, Transforms, loader_options
 from gpufeed._rows import Rows, distinct, packed, pick_row, pick_rows, simplified
 from gpufeed._sampling import split_places
-
-# Opens the same source again, on any daemon. It must pickle.
-Opener = Callable[[Daemon], "_core.DatasetHandle"]
 
 
 class FieldInfo(NamedTuple):
@@ -36,12 +33,9 @@ class FieldInfo(NamedTuple):
 class Dataset:
     """Samples with named fields, cached by the daemon. `open` and `publish` make one."""
 
-    def __init__(
-        self, daemon: Daemon, handle: _core.DatasetHandle, opener: Opener | None, device: str | None
-    ) -> None:
+    def __init__(self, daemon: Daemon, handle: _core.DatasetHandle, device: str | None) -> None:
         self._handle: _core.DatasetHandle | None = handle
         self._socket = daemon.socket
-        self._opener = opener
         self._wanted_device = device
         self._extremes: dict[str, tuple[Any, Any]] = {}
         self._device: str | None = None
@@ -212,7 +206,6 @@ class Dataset:
     def close(self) -> None:
         """Lets go of the dataset. Its loaders and views go on, and the daemon keeps its cache."""
         self._handle = None
-        self._opener = None
 
     def __enter__(self) -> Dataset:
         return self
@@ -237,8 +230,8 @@ class Dataset:
         return isinstance(self._rows, range) and self._rows == self._all_rows
 
     def __reduce__(self) -> Any:
-        source = self._socket, self._token, self._signature, self._opener
-        return _restore, (*source, self._wanted_device, self._rows)
+        reference = _core.reference(self._open_handle())
+        return _restore, (self._socket, reference, self._wanted_device, self._rows)
 
     def _open_handle(self) -> _core.DatasetHandle:
         if self._handle is None:
@@ -252,22 +245,11 @@ class Dataset:
         return os.fsencode(name)
 
 
-def _restore(
-    socket: str, token: int, signature: int, opener: Opener | None, device: str | None, rows: Rows
-) -> Dataset:
-    """The very dataset if it is still open somewhere, and otherwise its source opened again."""
+def _restore(socket: str, reference: bytes, device: str | None, rows: Rows) -> Dataset:
     try:
         daemon = connect(socket)
     except DaemonError:
         daemon = connect()
-    try:
-        handle = _core.attach(daemon.handle, token)
-    except NotFoundError:
-        if opener is None:
-            raise
-        handle = opener(daemon)
-    dataset = Dataset(daemon, handle, opener, device)
-    if dataset._signature != signature:
-        raise DataError(f"{dataset._name} is no longer the data that was pickled")
+    dataset = Dataset(daemon, _core.follow(daemon.handle, reference), device)
     dataset._rows = rows
     return dataset

@@ -162,12 +162,18 @@ class Loader:
         return self.map(functools.partial(_as_tuple, names))
 
     def stats(self) -> dict[str, Any]:
-        """`batches` taken, bad samples `skipped`, seconds `waited`, and the slots' sizes."""
+        """`batches` taken, bad samples `skipped`, `reconnections`, and the slots' sizes.
+
+        `waited` is the seconds spent waiting for the daemon. `waited_for` divides them among
+        `reading` from storage, `decoding` what is not cached, `making` batches, and `memory`.
+        """
         stats = self._open_feed().stats()
         stats["skipped"] -= self._peeked_skips
         for sibling in self._siblings:
             for key, value in sibling.stats().items():
-                if key not in ("group_size", "prefetch"):
+                if key == "waited_for":
+                    stats[key] = {cause: stats[key][cause] + value[cause] for cause in value}
+                elif key not in ("group_size", "prefetch"):
                     stats[key] += value
         return stats
 

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-import functools
 import glob
+import grp
 import os
+import struct
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from gpufeed import _core
-from gpufeed._checks import HOST, device_name, encode, field_names, find_device
+from gpufeed._checks import HOST, device_name, encode, field_names, find_device, whole
 from gpufeed._daemon import Daemon, connect
-from gpufeed._dataset import Dataset, Opener
+from gpufeed._dataset import Dataset
 from gpufeed._errors import ArgumentError, DataError, NotFoundError
 from gpufeed._field import Field
 from gpufeed._foreign import is_array, locate
 
 Fields = Sequence[str] | Mapping[str, str] | None
+Groups = str | int | Iterable[str | int] | None
 Selection = tuple[tuple[bytes, bytes], ...]
 
 _PATH = (str, bytes, os.PathLike)
@@ -28,9 +30,9 @@ def open(source: Any, *, fields: Fields = None, device: str | None = None) -> Da
     """Opens a dataset in the daemon, starting a daemon if none answers.
 
     Args:
-        source: A published name ("./name" is always a path); a file, folder or glob pattern; a list
-            of image files; or a dict from field name to any of these, to an array, or to an open
-            dataset of one field.
+        source: A published or configured name ("./name" is always a path); a file, folder or glob
+            pattern; a list of image files; or a dict from field name to any of these, to an array,
+            or to an open dataset of one field.
         fields: A list of fields to select, or {new: stored} to select and rename.
         device: "cuda", "cuda:N" or "cpu". By default it is settled at first use: the GPU of the
             current CUDA context, else the first GPU, else the CPU.
@@ -47,7 +49,12 @@ def open(source: Any, *, fields: Fields = None, device: str | None = None) -> Da
 
 
 def publish(
-    name: str, data: Mapping[str, Any], *, device: str | None = None, replace: bool = False
+    name: str,
+    data: Mapping[str, Any],
+    *,
+    device: str | None = None,
+    replace: bool = False,
+    groups: Groups = None,
 ) -> Dataset:
     """Copies arrays into the daemon's cache, where any process can open them by name.
 
@@ -59,10 +66,11 @@ def publish(
             a GPU are copied on the GPU. Strings become int64 codes into the sorted `classes`.
         device: Where to cache it. By default the arrays' GPU, and otherwise as for `open`.
         replace: Let other content take the name over. Open datasets keep the old.
+        groups: Names or ids of groups whose members may open it too, on a daemon that is shared.
     """
     if not isinstance(data, Mapping) or not data:
         raise ArgumentError('data must be a dict of arrays, as in {"image": x, "label": y}')
-    return _publish(connect(), encode("the name", name), data, device, replace)
+    return _publish(connect(), encode("the name", name), data, device, replace, _group_ids(groups))
 
 
 def drop(name: Any) -> None:
@@ -73,8 +81,27 @@ def drop(name: Any) -> None:
     _core.drop(connect().handle, os.path.expanduser(encode("the name", name)))
 
 
+def _group_ids(groups: Groups) -> bytes:
+    ids = set()
+    for group in [groups] if isinstance(groups, str | int) else groups or ():
+        try:
+            ids.add(
+                grp.getgrnam(group).gr_gid
+                if isinstance(group, str)
+                else whole("a group", group, 0, 2**32 - 2)
+            )
+        except KeyError:
+            raise ArgumentError(f"there is no group {group!r}") from None
+    return struct.pack(f"{len(ids)}I", *sorted(ids))
+
+
 def _publish(
-    daemon: Daemon, name: bytes, data: Mapping[str, Any], device: str | None, replace: bool
+    daemon: Daemon,
+    name: bytes,
+    data: Mapping[str, Any],
+    device: str | None,
+    replace: bool,
+    groups: bytes = b"",
 ) -> Dataset:
     arrays = {encode("a field's name", key): locate(key, value) for key, value in data.items()}
     classes = {array.classes for array in arrays.values() if array.classes}
@@ -89,9 +116,10 @@ def _publish(
         for key, array in arrays.items()
     )
     labels = tuple(map(os.fsencode, classes.pop() if classes else ()))
-    handle = _core.publish(daemon.handle, name, columns, labels, find_device(device), replace)
-    opener = functools.partial(_reopen, name, ()) if name else None
-    return Dataset(daemon, handle, opener, None if device is None else str(device))
+    handle = _core.publish(
+        daemon.handle, name, columns, labels, find_device(device), replace, groups
+    )
+    return Dataset(daemon, handle, None if device is None else str(device))
 
 
 # ---- Files ----
@@ -106,12 +134,6 @@ def _selection(fields: Fields) -> Selection:
         (encode("a field's name", new), encode("a field's name", old))
         for new, old in zip(names, stored, strict=True)
     )
-
-
-def _reopen(
-    source: bytes | tuple[bytes, ...], selection: Selection, daemon: Daemon
-) -> _core.DatasetHandle:
-    return _core.open(daemon.handle, source, selection)
 
 
 def _absolute(path: bytes) -> bytes:
@@ -141,20 +163,14 @@ def _open_files(daemon: Daemon, source: Any, selection: Selection, device: str |
         )
 
     try:
-        handle = _reopen(target, selection, daemon)
+        handle = _core.open(daemon.handle, target, selection)
     except NotFoundError:
         # Only now, because a real name may have brackets in it.
         if isinstance(target, tuple) or glob.escape(os.fsencode(source)) == os.fsencode(source):
             raise
         target = _expand(os.path.expanduser(os.fsencode(source)))
-        handle = _reopen(target, selection, daemon)
-
-    dataset = Dataset(daemon, handle, None, device)
-    # A bare name was a file here if the dataset's name is a path. Elsewhere it must be that file.
-    if isinstance(target, bytes) and os.path.isabs(dataset._name):
-        target = _absolute(target)
-    dataset._opener = functools.partial(_reopen, target, selection)
-    return dataset
+        handle = _core.open(daemon.handle, target, selection)
+    return Dataset(daemon, handle, device)
 
 
 # ---- Dicts ----
@@ -241,14 +257,6 @@ def _check_pairing(members: list[_Member]) -> None:
                     )
 
 
-def _rejoin(members: list[_Member], daemon: Daemon) -> _core.DatasetHandle:
-    parts = tuple(
-        (os.fsencode(member.name), member.dataset._open_handle(), os.fsencode(member.field))
-        for member in members
-    )
-    return _core.join(daemon.handle, parts)
-
-
 def _join(daemon: Daemon, source: Mapping[str, Any], device: str | None) -> Dataset:
     for name in source:
         encode("a field's name", name)
@@ -256,5 +264,8 @@ def _join(daemon: Daemon, source: Mapping[str, Any], device: str | None) -> Data
     _check_pairing(members)
     # Arrays that are on a GPU settle the device, as they do for `publish`.
     device = device or next(filter(None, (item.dataset._wanted_device for item in members)), None)
-    opener: Opener = functools.partial(_rejoin, members)
-    return Dataset(daemon, opener(daemon), opener, device)
+    parts = tuple(
+        (os.fsencode(member.name), member.dataset._open_handle(), os.fsencode(member.field))
+        for member in members
+    )
+    return Dataset(daemon, _core.join(daemon.handle, parts), device)

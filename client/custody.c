@@ -1,0 +1,275 @@
+#include "client/custody.h"
+
+#include "base/memory.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <unistd.h>
+#include <utlist.h>
+
+enum {
+    RETRY_MILLISECONDS = 20
+};
+
+struct part {
+    Gpufeed__Reply *message;
+    int descriptor;
+};
+
+struct parts {
+    struct part *all;
+    size_t count;
+    size_t capacity;
+};
+
+/* One published dataset. */
+struct ward {
+    struct endpoint endpoint;
+    Gpufeed__Keep request;
+    struct parts parts;
+    struct connection *connection; /* on which word comes; NULL while there is no daemon */
+    uint64_t deadline;
+    struct ward *next_orphan;
+    struct ward *prev;
+    struct ward *next;
+};
+
+/* The mutex is for a fork, whose child must close every descriptor. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct ward *wards;
+static int poller = -1;
+
+static void parts_free(struct parts *parts)
+{
+    for (size_t index = 0; index < parts->count; index++) {
+        close(parts->all[index].descriptor);
+        reply_free(parts->all[index].message);
+    }
+    free(parts->all);
+}
+
+static void ward_destroy(struct ward *ward)
+{
+    pthread_mutex_lock(&mutex);
+    DL_DELETE(wards, ward);
+    parts_free(&ward->parts);
+    pthread_mutex_unlock(&mutex);
+    connection_close(ward->connection);
+    free(ward->request.name);
+    free(ward);
+}
+
+/* ---- With the daemon ---- */
+
+/* The program has the first claim on its descriptors. */
+static bool can_afford(int descriptor)
+{
+    struct rlimit limit;
+    return descriptor >= 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+           (rlim_t)descriptor < limit.rlim_cur / 2;
+}
+
+static bool receive_parts(struct connection *connection, struct parts *parts, struct error *error)
+{
+    for (;;) {
+        if (!reserve_items(&parts->all, &parts->capacity, parts->count + 1, sizeof *parts->all,
+                           error)) {
+            return false;
+        }
+        Gpufeed__Reply *reply = connection_receive(connection, error);
+        if (!reply || reply->kind_case != GPUFEED__REPLY__KIND_KEEPSAKE) {
+            reply_free(reply);
+            return reply != NULL;
+        }
+        int descriptor = channel_take_descriptor(&connection->channel);
+        parts->all[parts->count++] = (struct part){reply, descriptor};
+        if (!can_afford(descriptor) || parts->count > KEEPSAKES_MAX) {
+            return fail(error, ERROR_SYSTEM, "the data is in too many parts");
+        }
+    }
+}
+
+static bool keep(struct ward *ward, struct connection *connection, struct error *error)
+{
+    struct parts parts = {0};
+    bool is_kept = connection_send(connection, &REQUEST(KEEP, keep, &ward->request), error) &&
+                   receive_parts(connection, &parts, error);
+    pthread_mutex_lock(&mutex);
+    parts_free(is_kept ? &ward->parts : &parts);
+    ward->parts = is_kept ? parts : ward->parts;
+    pthread_mutex_unlock(&mutex);
+    return is_kept;
+}
+
+static bool await_done(struct connection *connection, const Gpufeed__Request *request,
+                       struct error *error)
+{
+    Gpufeed__Reply *reply = connection_ask(connection, request, GPUFEED__REPLY__KIND_DONE, error);
+    reply_free(reply);
+    return reply != NULL;
+}
+
+static bool offer(const struct parts *parts, struct connection *connection, struct error *error)
+{
+    Gpufeed__Offer request = GPUFEED__OFFER__INIT;
+    request.count = (uint32_t)parts->count;
+    bool is_going = await_done(connection, &REQUEST(OFFER, offer, &request), error);
+    for (const struct part *part = parts->all; is_going && part < parts->all + parts->count;
+         part++) {
+        is_going = channel_queue(&connection->channel,
+                                 &REQUEST(KEEPSAKE, keepsake, part->message->keepsake).base,
+                                 part->descriptor, error);
+    }
+    return is_going && await_done(connection, NULL, error);
+}
+
+/* From its success on, the ward is the thread's. */
+static bool present(struct ward *ward, struct error *error)
+{
+    struct connection *connection = connection_open_by(&ward->endpoint, ward->deadline, error);
+    bool is_kept =
+        connection && (keep(ward, connection, error) ||
+                       (error->code == ERROR_NOT_FOUND && ward->parts.count &&
+                        offer(&ward->parts, connection, error) && keep(ward, connection, error)));
+    /* Word that came with the last reply would never wake the thread. */
+    bool has_word = is_kept && channel_has_message(&connection->channel);
+    struct epoll_event event = {EPOLLIN, {.ptr = ward}};
+    pthread_mutex_lock(&mutex);
+    bool is_watched = is_kept && !has_word &&
+                      epoll_ctl(poller, EPOLL_CTL_ADD, connection->channel.socket, &event) == 0;
+    ward->connection = is_watched ? connection : NULL;
+    pthread_mutex_unlock(&mutex);
+    if (is_watched) {
+        return true;
+    }
+    connection_close(connection);
+    return is_kept && fail(error, ERROR_SYSTEM, "the data cannot be watched");
+}
+
+/* ---- The thread ---- */
+
+/* Returns whether the daemon has gone. Any other word is that the data is no longer wanted. */
+static bool hear(struct ward *ward)
+{
+    pthread_mutex_lock(&mutex);
+    struct connection *connection = ward->connection;
+    ward->connection = NULL;
+    pthread_mutex_unlock(&mutex);
+
+    struct error error = {0};
+    epoll_ctl(poller, EPOLL_CTL_DEL, connection->channel.socket, NULL);
+    reply_free(connection_receive(connection, &error));
+    connection_close(connection);
+    ward->deadline = monotonic_nanoseconds() + ward->endpoint.reconnect_time;
+    return error.code == ERROR_CONNECTION;
+}
+
+/* Returns those that are to be tried again. */
+static struct ward *try_orphans(struct ward *orphans)
+{
+    struct ward *left = NULL;
+    while (orphans) {
+        struct ward *ward = orphans;
+        orphans = ward->next_orphan;
+        struct error error;
+        if (present(ward, &error)) {
+            continue;
+        }
+        bool may_pass = error.code == ERROR_CONNECTION || error.code == ERROR_BUSY;
+        if (may_pass && monotonic_nanoseconds() < ward->deadline) {
+            LL_PREPEND2(left, ward, next_orphan);
+        } else {
+            ward_destroy(ward);
+        }
+    }
+    return left;
+}
+
+static void *watch(void *unused)
+{
+    struct ward *orphans = NULL;
+    for (;;) {
+        struct epoll_event event;
+        if (epoll_wait(poller, &event, 1, orphans ? RETRY_MILLISECONDS : -1) != 1) {
+            orphans = try_orphans(orphans);
+        } else if (hear(event.data.ptr)) {
+            LL_PREPEND2(orphans, (struct ward *)event.data.ptr, next_orphan);
+        } else {
+            ward_destroy(event.data.ptr);
+        }
+    }
+    return NULL;
+}
+
+static void lock_wards(void)
+{
+    pthread_mutex_lock(&mutex);
+}
+
+static void unlock_wards(void)
+{
+    pthread_mutex_unlock(&mutex);
+}
+
+static void forget_in_child(void)
+{
+    for (; wards; wards = wards->next) {
+        parts_free(&wards->parts);
+    }
+    close(poller);
+    poller = -1;
+    unlock_wards();
+}
+
+static void watch_forks(void)
+{
+    pthread_atfork(lock_wards, unlock_wards, forget_in_child);
+}
+
+/* With the mutex held. The thread takes no signal, since those are the program's. */
+static void start_thread(void)
+{
+    poller = epoll_create1(EPOLL_CLOEXEC);
+    sigset_t all;
+    sigfillset(&all);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setsigmask_np(&attributes, &all);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_t thread = 0;
+    if (poller >= 0 && pthread_create(&thread, &attributes, watch, NULL) != 0) {
+        close(poller);
+        poller = -1;
+    }
+    pthread_attr_destroy(&attributes);
+}
+
+void custody_take(const struct endpoint *endpoint, const char *name, uint64_t published_id)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    struct error error;
+    struct ward *ward = endpoint->reconnect_time ? allocate(1, sizeof *ward, &error) : NULL;
+    if (!ward) {
+        return;
+    }
+    ward->endpoint.address = endpoint->address;
+    ward->endpoint.reconnect_time = endpoint->reconnect_time;
+    ward->deadline = monotonic_nanoseconds() + endpoint->reconnect_time;
+    gpufeed__keep__init(&ward->request);
+    ward->request.published_id = published_id;
+    ward->request.name = duplicate(name, &error);
+
+    pthread_once(&once, watch_forks);
+    lock_wards();
+    DL_APPEND(wards, ward);
+    if (poller < 0) {
+        start_thread();
+    }
+    unlock_wards();
+    if (!ward->request.name || !present(ward, &error)) {
+        ward_destroy(ward);
+    }
+}

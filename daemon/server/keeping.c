@@ -1,0 +1,208 @@
+/*
+ * Published data's second way back after a restart: its publisher keeps its descriptors, and
+ * offers them to the next daemon. Also how long data with no name waits there to be claimed.
+ */
+#include "base/memory.h"
+#include "daemon/cache/record.h"
+#include "daemon/cache/restore.h"
+#include "daemon/server/requests.h"
+#include "proto/messages.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <utlist.h>
+
+enum {
+    CLAIM_MILLISECONDS = 60000
+};
+
+static void reply_done(struct peer *peer)
+{
+    Gpufeed__Empty empty = GPUFEED__EMPTY__INIT;
+    peer_reply(peer, &REPLY(DONE, done, &empty));
+}
+
+/* ---- Giving keepsakes ---- */
+
+static void send_keepsake(struct peer *peer, struct keepsake keepsake)
+{
+    Gpufeed__Keepsake message = GPUFEED__KEEPSAKE__INIT;
+    message.name = keepsake.name;
+    const struct outlet outlet = peer_outlet(peer);
+    outlet.send(outlet.context, &REPLY(KEEPSAKE, keepsake, &message), keepsake.descriptor);
+}
+
+static void send_originals(struct peer *peer, const struct column *column)
+{
+    for (size_t device = 0; device < column->devices->count; device++) {
+        const struct replica *replica = &column->replicas[device];
+        for (size_t index = 0; replica->is_original && index < replica->region->segment_count;
+             index++) {
+            const struct keepsake keepsake = region_keepsake(replica->region, index);
+            if (keepsake.descriptor >= 0) {
+                send_keepsake(peer, keepsake);
+            }
+        }
+    }
+}
+
+void serve_keep(struct peer *peer, const Gpufeed__Keep *request)
+{
+    struct error error;
+    const struct dataset *dataset = find_published(peer, request->name, request->published_id);
+    if (!dataset || dataset->owner != peer->identity.user) {
+        peer_refuse(peer, &(struct error){ERROR_NOT_FOUND, "this user has published no such data"});
+        return;
+    }
+    const struct keepsake record = record_copy(dataset, &error);
+    if (record.descriptor < 0) {
+        peer_refuse(peer, &error);
+        return;
+    }
+    send_keepsake(peer, record);
+    close(record.descriptor);
+    for (size_t field = 0; field < dataset->catalog->field_count; field++) {
+        send_originals(peer, &dataset->columns[field]);
+    }
+    peer->kept = dataset;
+    reply_done(peer);
+}
+
+void release_keeper(struct peer *peer)
+{
+    if (peer->kept) {
+        peer->kept = NULL;
+        peer_refuse(peer, &(struct error){ERROR_NOT_FOUND, "the data is no longer published"});
+    }
+}
+
+void release_keepers(struct cache *cache, const struct dataset *dataset)
+{
+    struct peer *peer = NULL;
+    DL_FOREACH(CONTAINER_OF(cache, struct server, cache)->peers, peer) {
+        if (peer->kept == dataset) {
+            release_keeper(peer);
+        }
+    }
+}
+
+/* ---- Taking them back ---- */
+
+struct offer {
+    struct task task;
+    struct peer *peer;
+    uint64_t bytes_max;
+    struct dataset *dataset;
+    struct error error;
+    size_t expected;
+    size_t count;
+    struct keepsake keepsakes[];
+};
+
+static void offer_destroy(struct offer *offer)
+{
+    for (size_t index = 0; index < offer->count; index++) {
+        if (offer->keepsakes[index].descriptor >= 0) {
+            close(offer->keepsakes[index].descriptor);
+        }
+    }
+    offer->peer->user->is_offering = false;
+    free(offer);
+}
+
+void offer_abandon(struct peer *peer)
+{
+    if (peer->offer) {
+        offer_destroy(peer->offer);
+    }
+}
+
+void serve_offer(struct peer *peer, const Gpufeed__Offer *request)
+{
+    struct error error;
+    if (!request->count || request->count > KEEPSAKES_MAX) {
+        error_set(&error, ERROR_INVALID, "an offer has from 1 to %d keepsakes", KEEPSAKES_MAX);
+    } else if (peer->user->is_offering) {
+        error_set(&error, ERROR_BUSY, "another offer of this user's is under way");
+    } else {
+        peer->offer =
+            allocate(1, sizeof(struct offer) + request->count * sizeof(struct keepsake), &error);
+    }
+    if (!peer->offer) {
+        peer_refuse(peer, &error);
+        return;
+    }
+    peer->offer->peer = peer;
+    peer->offer->expected = request->count;
+    peer->user->is_offering = true;
+    peer->channel.takes_descriptors = true;
+    reply_done(peer);
+}
+
+static void restore(struct task *task, unsigned thread)
+{
+    struct offer *offer = CONTAINER_OF(task, struct offer, task);
+    offer->dataset = restore_offered(&offer->peer->server->cache, offer->keepsakes, offer->count,
+                                     &offer->peer->identity, offer->bytes_max, &offer->error);
+}
+
+static void restored(struct task *task)
+{
+    struct offer *offer = CONTAINER_OF(task, struct offer, task);
+    struct peer *peer = offer->peer;
+    if (offer->dataset) {
+        restore_admit(&peer->server->cache, offer->dataset);
+        reply_done(peer);
+    } else {
+        refuse_or_defer(peer, &offer->error);
+    }
+    offer_destroy(offer);
+    peer_release(peer);
+}
+
+void serve_keepsake(struct peer *peer, const Gpufeed__Keepsake *request)
+{
+    struct offer *offer = peer->offer;
+    int descriptor = channel_take_descriptor(&peer->channel);
+    if (descriptor < 0) {
+        peer_expel(peer, &(struct error){ERROR_INVALID, "a keepsake came with no descriptor"});
+        return;
+    }
+    struct keepsake *keepsake = &offer->keepsakes[offer->count++];
+    snprintf(keepsake->name, sizeof keepsake->name, "%s", request->name);
+    keepsake->descriptor = descriptor;
+    if (offer->count < offer->expected) {
+        peer->busy = false;
+        return;
+    }
+    peer->offer = NULL;
+    peer->channel.takes_descriptors = false;
+    peer_retain(peer);
+    offer->bytes_max = user_publishing_room(peer->server, peer->user);
+    offer->task = (struct task){.run = restore, .done = restored};
+    pool_submit(peer->server->cache.errands, &offer->task);
+}
+
+/* ---- Claims ---- */
+
+/* A client notices a restart only when it next asks for something, which may be an epoch away. */
+static void end_hopeless_waits(uv_timer_t *timer)
+{
+    const struct server *server = timer->loop->data;
+    struct dataset *dataset = NULL;
+    struct dataset *following = NULL;
+    DL_FOREACH_SAFE(server->cache.datasets, dataset, following) {
+        if (dataset->publisher <= 0 || (kill(dataset->publisher, 0) < 0 && errno == ESRCH)) {
+            dataset_end_wait(dataset);
+        }
+    }
+}
+
+void claims_watch(struct server *server)
+{
+    uv_timer_start(&server->claims, end_hopeless_waits, CLAIM_MILLISECONDS, CLAIM_MILLISECONDS);
+}

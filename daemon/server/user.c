@@ -1,0 +1,104 @@
+#include "daemon/server/user.h"
+
+#include "base/memory.h"
+#include "daemon/server/peer.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+#include <utlist.h>
+
+/* Over all of a user's connections: half-sent requests, and replies that are not being read. */
+#define BUFFERED_BYTES_MAX GIB
+
+static void apply_limits(const struct server *server, struct user *user)
+{
+    for (size_t index = 0; index < server->devices->count; index++) {
+        uint64_t budget = server->devices->all[index]->ledger.budget;
+        user->slots[index].name = "user's";
+        user->slots[index].option = "limits.slot_memory";
+        user->slots[index].budget =
+            user->is_trusted ? SIZE_LIMIT : amount_of(server->config->limits.slot_memory, budget);
+    }
+}
+
+struct user *user_find(struct server *server, uid_t id, struct error *error)
+{
+    struct user *user = NULL;
+    LL_SEARCH_SCALAR(server->users, user, id, id);
+    if (user) {
+        return user;
+    }
+    user = allocate(1, sizeof *user + server->devices->count * sizeof user->slots[0], error);
+    if (user) {
+        user->id = id;
+        user->is_trusted = id == 0 || id == geteuid();
+        apply_limits(server, user);
+        LL_PREPEND(server->users, user);
+    }
+    return user;
+}
+
+void users_destroy(struct server *server)
+{
+    while (server->users) {
+        struct user *user = server->users;
+        server->users = user->next;
+        free(user);
+    }
+}
+
+void users_apply_limits(struct server *server)
+{
+    for (struct user *user = server->users; user; user = user->next) {
+        apply_limits(server, user);
+    }
+}
+
+static bool check_count(const struct user *user, uint64_t count, uint64_t limit, const char *things,
+                        struct error *error)
+{
+    return user->is_trusted || count <= limit ||
+           fail(error, ERROR_MEMORY,
+                "this user already has %" PRIu64 " %s; close some, or have limits.%s raised", limit,
+                things, things);
+}
+
+bool user_check_connections(const struct server *server, const struct user *user,
+                            struct error *error)
+{
+    return check_count(user, user->connections, server->config->limits.connections, "connections",
+                       error);
+}
+
+bool user_check_loaders(const struct server *server, const struct user *user, struct error *error)
+{
+    return check_count(user, user->loaders + 1, server->config->limits.loaders, "loaders", error);
+}
+
+bool user_check_buffers(const struct server *server, const struct user *user, struct error *error)
+{
+    uint64_t bytes = 0;
+    const struct peer *peer = NULL;
+    DL_FOREACH(server->peers, peer) {
+        bytes += peer->user == user && !peer->closing ? peer_buffered_bytes(peer) : 0;
+    }
+    return user->is_trusted || bytes <= BUFFERED_BYTES_MAX ||
+           fail(error, ERROR_MEMORY, "this user has over %s of messages under way",
+                size_text(BUFFERED_BYTES_MAX).text);
+}
+
+uint64_t user_publishing_room(const struct server *server, const struct user *user)
+{
+    uint64_t budgets = 0;
+    for (size_t index = 0; index < server->devices->count; index++) {
+        budgets += server->devices->all[index]->ledger.budget;
+    }
+    uint64_t used = uploads_bytes(&server->cache, user->id);
+    const struct dataset *dataset = NULL;
+    DL_FOREACH(server->cache.datasets, dataset) {
+        used += dataset->owner == user->id ? dataset_published_bytes(dataset) : 0;
+    }
+    uint64_t limit = amount_of(server->config->limits.published_memory, budgets);
+    return user->is_trusted ? UINT64_MAX : limit - MIN(limit, used);
+}
