@@ -2,11 +2,13 @@
 
 #include "base/memory.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
+#include <sys/select.h>
 #include <unistd.h>
 #include <utlist.h>
 
@@ -64,12 +66,20 @@ static void ward_destroy(struct ward *ward)
 
 /* ---- With the daemon ---- */
 
-/* The program has the first claim on its descriptors. */
-static bool can_afford(int descriptor)
+/* The program has the first claim on descriptors, and above all on those that select() takes. */
+static bool stow(int *descriptor)
 {
     struct rlimit limit;
-    return descriptor >= 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
-           (rlim_t)descriptor < limit.rlim_cur / 2;
+    if (*descriptor < 0 || getrlimit(RLIMIT_NOFILE, &limit) < 0) {
+        return false;
+    }
+    int low = *descriptor;
+    int high = limit.rlim_cur / 4 >= FD_SETSIZE ? fcntl(low, F_DUPFD_CLOEXEC, FD_SETSIZE) : -1;
+    if (high >= 0) {
+        *descriptor = high;
+        close(low);
+    }
+    return (rlim_t)*descriptor < limit.rlim_cur / 2;
 }
 
 static bool receive_parts(struct connection *connection, struct parts *parts, struct error *error)
@@ -84,9 +94,9 @@ static bool receive_parts(struct connection *connection, struct parts *parts, st
             reply_free(reply);
             return reply != NULL;
         }
-        int descriptor = channel_take_descriptor(&connection->channel);
-        parts->all[parts->count++] = (struct part){reply, descriptor};
-        if (!can_afford(descriptor) || parts->count > KEEPSAKES_MAX) {
+        struct part *part = &parts->all[parts->count++];
+        *part = (struct part){reply, channel_take_descriptor(&connection->channel)};
+        if (!stow(&part->descriptor) || parts->count > KEEPSAKES_MAX) {
             return fail(error, ERROR_SYSTEM, "the data is in too many parts");
         }
     }
@@ -138,7 +148,7 @@ static bool present(struct ward *ward, struct error *error)
     bool has_word = is_kept && channel_has_message(&connection->channel);
     struct epoll_event event = {EPOLLIN, {.ptr = ward}};
     pthread_mutex_lock(&mutex);
-    bool is_watched = is_kept && !has_word &&
+    bool is_watched = is_kept && !has_word && stow(&connection->channel.socket) &&
                       epoll_ctl(poller, EPOLL_CTL_ADD, connection->channel.socket, &event) == 0;
     ward->connection = is_watched ? connection : NULL;
     pthread_mutex_unlock(&mutex);
@@ -257,7 +267,6 @@ void custody_take(const struct endpoint *endpoint, const char *name, uint64_t pu
     }
     ward->endpoint.address = endpoint->address;
     ward->endpoint.reconnect_time = endpoint->reconnect_time;
-    ward->deadline = monotonic_nanoseconds() + endpoint->reconnect_time;
     gpufeed__keep__init(&ward->request);
     ward->request.published_id = published_id;
     ward->request.name = duplicate(name, &error);

@@ -78,16 +78,22 @@ static inline bool read_flag(void *flag)
     return *(const bool *)flag;
 }
 
+/* All but the one that the library's thread waits on for good. */
 static inline size_t count_descriptors(void)
 {
     struct dirent **entries = NULL;
     int count = scandir("/proc/self/fd", &entries, NULL, NULL);
     assert_true(count > 0);
+    size_t found = 0;
     for (int index = 0; index < count; index++) {
+        char path[300];
+        char target[64] = "";
+        snprintf(path, sizeof path, "/proc/self/fd/%s", entries[index]->d_name);
+        found += readlink(path, target, sizeof target - 1) > 0 && !strstr(target, "eventpoll");
         free(entries[index]);
     }
     free((void *)entries);
-    return (size_t)count;
+    return found;
 }
 
 static inline void start_daemon(void)
@@ -102,7 +108,7 @@ static inline void start_daemon(void)
         _exit(EXIT_FAILURE);
     }
     const gf_client_options options = {GF_OPTIONS(gf_client_options), .socket = socket_path,
-                                       .interrupted = read_flag, .context = &is_impatient};
+                                       .interrupted = read_flag, .context = &is_impatient, .reconnect_seconds = 0.05};
     while (gf_client_connect(&options, &client) != GF_OK) {
         assert_int_equal(waitpid(daemon_process, NULL, WNOHANG), 0);
         usleep(2000);
@@ -164,6 +170,10 @@ static inline int tear_down(void **state)
 
     assert_int_equal(status, 0);
     assert_ok(gf_collect());
+    /* The publisher's thread lets go once no daemon has come. */
+    for (int tries = 0; tries < 10000 && count_descriptors() != descriptors_before; tries++) {
+        usleep(1000);
+    }
     assert_int_equal(count_descriptors(), descriptors_before);
     return 0;
 }
