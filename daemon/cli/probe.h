@@ -6,7 +6,7 @@
 #include <jansson.h>
 
 enum {
-    PROBE_SECONDS = 3
+    PROBE_SECONDS = 2
 };
 
 struct probe {

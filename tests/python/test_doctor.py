@@ -169,7 +169,7 @@ def test_a_stopped_daemon_is_not_waited_for(start_daemon):
     process = start_daemon().process
     process.send_signal(signal.SIGSTOP)
     try:
-        assert "has not answered in 3 seconds; it is stopped or stuck" in doctor()
+        assert "has not answered in 2 seconds; it is stopped or stuck" in doctor()
     finally:
         process.send_signal(signal.SIGCONT)
 
