@@ -83,7 +83,11 @@ static bool rejoin(const struct search *search, const Gpufeed__Reference *refere
         is_going = follow(search, reference->members[index], &members[index], error);
         join->fields[index]->token = is_going ? members[index].description->dataset->token : 0;
     }
-    is_going = is_going && ask(search, &REQUEST(JOIN, join, join), lease, error);
+    if (is_going && !ask(search, &REQUEST(JOIN, join, join), lease, error)) {
+        /* Members that are leased can be unknown only to yet another daemon. */
+        error->code = error->code == ERROR_NOT_FOUND ? ERROR_CONNECTION : error->code;
+        is_going = false;
+    }
     for (size_t index = 0; members && index < count; index++) {
         lease_end(&members[index]);
     }

@@ -77,8 +77,12 @@ uint64_t column_capacity(const struct column *column, const struct device *devic
 static bool prepare_tables(struct column *column, struct error *error)
 {
     struct dataset *dataset = column->dataset;
-    if (!dataset->record && !record_create(dataset, error)) {
-        return false;
+    if (!dataset->record) {
+        int descriptor = record_create(dataset, error);
+        if (descriptor < 0) {
+            return false;
+        }
+        record_keep(dataset, descriptor);
     }
     if (!column->chunks) {
         if (!dataset_charge(dataset, column->chunk_count * sizeof *column->chunks, error)) {

@@ -31,7 +31,8 @@ struct dataset {
 
     /* The cache holds a reference for as long as opening the source would find this dataset. */
     bool is_current;
-    bool awaits_claim; /* and another for a restored one with no name, until it is opened */
+    bool awaits_claim;  /* and another for a restored one with no name, until it has been claimed */
+    uint64_t opened_at; /* by uv_hrtime; 0 if it has not been */
     size_t references;
     _Atomic size_t users; /* work off the loop may look whether anybody still wants it */
     uint64_t used_at;     /* by the cache's clock */

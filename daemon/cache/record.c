@@ -83,8 +83,8 @@ static void lay_out(struct dataset *dataset, const Gpufeed__Publish *description
     record_update(dataset);
 }
 
-static bool create_described(struct dataset *dataset, const Gpufeed__Publish *description,
-                             struct error *error)
+static int create_described(struct dataset *dataset, const Gpufeed__Publish *description,
+                            struct error *error)
 {
     struct cache *cache = dataset->cache;
     struct record header = {
@@ -94,33 +94,42 @@ static bool create_described(struct dataset *dataset, const Gpufeed__Publish *de
     };
     header.bytes = record_columns_offset(&header);
     for (size_t index = 0; index < dataset->catalog->field_count; index++) {
-        header.bytes += kept_replica_offset(dataset->columns[index].chunk_count, header.device_count);
+        header.bytes +=
+            kept_replica_offset(dataset->columns[index].chunk_count, header.device_count);
     }
     int descriptor = memfd_make("gpufeed-record", header.bytes, error);
     if (descriptor < 0) {
-        return false;
+        return -1;
     }
     struct record *record =
         mmap(NULL, header.bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
     if (record == MAP_FAILED) {
         error_set_system(error, errno, "cannot map a dataset's tables");
-    } else {
-        *record = header;
-        dataset->record = record;
-        dataset->id = dataset->id ? dataset->id : ++cache->last_id;
-        lay_out(dataset, description);
-        cache->devices->keeper->keep(name_record(dataset, descriptor).name, descriptor);
+        close(descriptor);
+        return -1;
     }
-    close(descriptor);
-    return dataset->record != NULL;
+    *record = header;
+    dataset->record = record;
+    dataset->id = dataset->id ? dataset->id : ++cache->last_id;
+    lay_out(dataset, description);
+    return descriptor;
 }
 
-bool record_create(struct dataset *dataset, struct error *error)
+int record_create(struct dataset *dataset, struct error *error)
 {
     const Gpufeed__Publish description = describe(dataset, error);
-    bool created = description.fields && create_described(dataset, &description, error);
+    int descriptor = description.fields ? create_described(dataset, &description, error) : -1;
     free((void *)description.fields);
-    return created;
+    return descriptor;
+}
+
+void record_keep(const struct dataset *dataset, int descriptor)
+{
+    const struct keeper *keeper = dataset->cache->devices->keeper;
+    const struct keepsake keepsake = name_record(dataset, descriptor);
+    keeper->forget(keepsake.name);
+    keeper->keep(keepsake.name, descriptor);
+    close(descriptor);
 }
 
 void record_destroy(struct dataset *dataset)

@@ -66,8 +66,12 @@ static inline uint64_t record_columns_offset(const struct record *record)
     return record_description_offset(record) + round_up(record->description_bytes, 8);
 }
 
-/* Makes the dataset's record, under a new id unless it has one. Pages come as they are used. */
-MUST_CHECK bool record_create(struct dataset *dataset, struct error *error);
+/* Makes the dataset's record, under a new id unless it has one. Returns its descriptor, or -1. */
+MUST_CHECK int record_create(struct dataset *dataset, struct error *error);
+
+/* Gives that to the keeper, in place of any of the same name, and closes it. */
+void record_keep(const struct dataset *dataset, int descriptor);
+
 void record_destroy(struct dataset *dataset);
 
 /* After the dataset's identity has changed, or whether it is current. */

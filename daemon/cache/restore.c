@@ -165,10 +165,8 @@ static bool identify(const struct restoring *restoring, struct error *error)
         column->chunk_rows = kept->chunk_rows;
         column->chunk_count = divide_up(kept->rows, kept->chunk_rows);
     }
-    if (dataset_published_bytes(dataset) > restoring->bytes_max) {
-        return fail(error, ERROR_MEMORY, "it is past this user's limit on published memory");
-    }
-    return record_create(dataset, error);
+    return dataset_published_bytes(dataset) <= restoring->bytes_max ||
+           fail(error, ERROR_MEMORY, "it is past this user's limit on published memory");
 }
 
 /* ---- The tables ---- */
@@ -179,7 +177,8 @@ static void adopt_segments(const struct restoring *restoring, struct region *reg
     struct error error;
     for (size_t index = 0; index < region->segment_count; index++) {
         struct keepsake *found = find_part(restoring, region_keepsake(region, index).name);
-        bool is_same_size = MIN((index + 1) * region->segment_bytes, region->capacity) <= old_capacity;
+        bool is_same_size =
+            MIN((index + 1) * region->segment_bytes, region->capacity) <= old_capacity;
         if (found && is_same_size && region_adopt(region, index, found, &error) &&
             restoring->publisher) {
             const struct keepsake renamed = region_keepsake(region, index);
@@ -212,7 +211,8 @@ static bool restore_replica(const struct restoring *restoring, struct column *co
                             const struct kept_replica *replica, struct error *error)
 {
     /* Originals are verified instead. */
-    bool is_wanted = replica->is_original || (!restoring->publisher && !has_faulted(restoring, device));
+    bool is_wanted =
+        replica->is_original || (!restoring->publisher && !has_faulted(restoring, device));
     if (!replica->capacity || !is_wanted) {
         return true;
     }
@@ -300,6 +300,21 @@ static bool restore_tables(const struct restoring *restoring, struct error *erro
     return true;
 }
 
+/* The old record stays kept until the new one is whole, in case this daemon dies as well. */
+static bool restore_record(const struct restoring *restoring, struct error *error)
+{
+    int descriptor = record_create(restoring->dataset, error);
+    if (descriptor < 0) {
+        return false;
+    }
+    if (!restore_tables(restoring, error)) {
+        close(descriptor);
+        return false;
+    }
+    record_keep(restoring->dataset, descriptor);
+    return true;
+}
+
 /* Unmaps the record. */
 static struct dataset *restore(struct restoring *restoring, const struct keepsake *keepsake,
                                const struct record *record, struct error *error)
@@ -310,7 +325,7 @@ static struct dataset *restore(struct restoring *restoring, const struct keepsak
     bool is_restored =
         (record->is_published || !restoring->publisher || refuse_as_damaged(error)) &&
         describe(restoring, error) && identify(restoring, error) &&
-        restore_tables(restoring, error);
+        restore_record(restoring, error);
     munmap((void *)record, record->bytes);
     if (!is_restored && restoring->dataset) {
         error_prefix(error, "%s", restoring->dataset->name);
@@ -324,9 +339,9 @@ static struct dataset *restore(struct restoring *restoring, const struct keepsak
 
 void restore_admit(struct cache *cache, struct dataset *dataset)
 {
-    bool takes_name = dataset->record->is_current &&
-                      !(dataset->is_published &&
-                        cache_find_published(cache, dataset->owner, dataset->name));
+    bool takes_name =
+        dataset->record->is_current &&
+        !(dataset->is_published && cache_find_published(cache, dataset->owner, dataset->name));
     dataset = takes_name ? cache_adopt(cache, dataset) : cache_adopt_unnamed(cache, dataset);
     if (!dataset->is_current) {
         dataset_await_claim(dataset);
@@ -338,7 +353,8 @@ struct dataset *restore_offered(struct cache *cache, struct keepsake *keepsakes,
                                 const struct identity *publisher, uint64_t bytes_max,
                                 struct error *error)
 {
-    struct restoring restoring = {cache, keepsakes + 1, count - 1, publisher, .bytes_max = bytes_max};
+    struct restoring restoring = {cache, keepsakes + 1, count - 1, publisher,
+                                  .bytes_max = bytes_max};
     qsort(restoring.keepsakes, restoring.count, sizeof *keepsakes, compare_names);
     const struct record *record =
         map_record(keepsakes->descriptor, F_SEAL_SHRINK | F_SEAL_WRITE, error);
@@ -361,13 +377,14 @@ static void restore_kept(struct restoring *restoring, struct keepsake *keepsake,
         munmap((void *)record, record->bytes);
         return;
     }
-    /* First, since the new record takes its name. */
-    discard(restoring->cache, keepsake);
     struct dataset *dataset = record ? restore(restoring, keepsake, record, &error) : NULL;
     if (dataset) {
         log_info("took over the cache of %s", *dataset->name ? dataset->name : "unnamed arrays");
+        close(keepsake->descriptor);
+        keepsake->descriptor = -1;
         restore_admit(restoring->cache, dataset);
     } else {
+        discard(restoring->cache, keepsake);
         log_warning("dropped a kept cache: %s", error.message);
     }
 }

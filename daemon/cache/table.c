@@ -96,7 +96,7 @@ bool table_add(struct table *table, const char *name, struct column *column, str
     }
     table->members[table->member_count++] = (struct member){copy, column};
     table->length = column->field->rows;
-    dataset_end_wait(dataset_retain(column->dataset));
+    dataset_retain(column->dataset)->opened_at = uv_hrtime();
     return true;
 }
 

@@ -150,6 +150,8 @@ static void cuda_unmap(struct device *device, uint8_t *address, uint64_t bytes)
 /* A fault spoils the context for good, and the kernel that made it may have written anywhere. */
 static _Noreturn void leave_after_fault(const struct device *device, const struct error *error)
 {
+    static pthread_mutex_t first = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&first);
     char name[KEEPSAKE_NAME_SIZE];
     snprintf(name, sizeof name, FAULT_NAME, device->label);
     device->keeper->keep(name, memfd_create("gpufeed-fault", MFD_CLOEXEC));

@@ -94,6 +94,11 @@ static bool admits(struct guard *guard, int descriptor)
 
 bool guard_explain(int number, struct error *error)
 {
+    if (number == EACCES) {
+        error_set_system(error, number, "cannot open it");
+        error_append(error, "; the daemon runs as user %u, who must be able to read it", geteuid());
+        return false;
+    }
     if (number != EXDEV) {
         return fail_system(error, number, "cannot open it");
     }

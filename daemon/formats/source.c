@@ -68,7 +68,7 @@ bool source_open(struct source *source, const char *path, struct guard *guard, s
     /* Without blocking, in case a pipe has taken the file's place since the caller looked. */
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (descriptor < 0) {
-        return fail_system(error, errno, "cannot open it");
+        return guard_explain(errno, error);
     }
     if (!guard_admit(guard, descriptor, error)) {
         close(descriptor);

@@ -154,6 +154,11 @@ static void restored(struct task *task)
 {
     struct offer *offer = CONTAINER_OF(task, struct offer, task);
     struct peer *peer = offer->peer;
+    if (offer->dataset && !user_check_fields(peer->server, peer->user,
+                                             offer->dataset->catalog->field_count, &offer->error)) {
+        cache_discard(&peer->server->cache, offer->dataset);
+        offer->dataset = NULL;
+    }
     if (offer->dataset) {
         restore_admit(&peer->server->cache, offer->dataset);
         reply_done(peer);
@@ -189,14 +194,25 @@ void serve_keepsake(struct peer *peer, const Gpufeed__Keepsake *request)
 
 /* ---- Claims ---- */
 
-/* A client notices a restart only when it next asks for something, which may be an epoch away. */
-static void end_hopeless_waits(uv_timer_t *timer)
+/*
+ * A client notices a restart only when it next asks for something, which may be an epoch away. Nor
+ * does the first opening end the wait: it may be part of a join that has to be tried again.
+ */
+static bool is_still_awaited(const struct dataset *dataset)
+{
+    if (dataset->opened_at) {
+        return uv_hrtime() - dataset->opened_at < CLAIM_MILLISECONDS * UINT64_C(1000000);
+    }
+    return dataset->publisher > 0 && (kill(dataset->publisher, 0) == 0 || errno != ESRCH);
+}
+
+static void end_waits(uv_timer_t *timer)
 {
     const struct server *server = timer->loop->data;
     struct dataset *dataset = NULL;
     struct dataset *following = NULL;
     DL_FOREACH_SAFE(server->cache.datasets, dataset, following) {
-        if (dataset->publisher <= 0 || (kill(dataset->publisher, 0) < 0 && errno == ESRCH)) {
+        if (dataset->awaits_claim && !is_still_awaited(dataset)) {
             dataset_end_wait(dataset);
         }
     }
@@ -204,5 +220,5 @@ static void end_hopeless_waits(uv_timer_t *timer)
 
 void claims_watch(struct server *server)
 {
-    uv_timer_start(&server->claims, end_hopeless_waits, CLAIM_MILLISECONDS, CLAIM_MILLISECONDS);
+    uv_timer_start(&server->claims, end_waits, CLAIM_MILLISECONDS, CLAIM_MILLISECONDS);
 }

@@ -8,11 +8,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static bool refuse_as_served(const char *path, struct error *error)
-{
-    return fail(error, ERROR_EXISTS, "a daemon already serves %s; `gpufeed stop` ends it", path);
-}
-
 /* The lock file stays for good: unlinking it would let two daemons lock two different files. */
 static bool take_lock(struct listener *listener, struct error *error)
 {
@@ -27,7 +22,8 @@ static bool take_lock(struct listener *listener, struct error *error)
         return true;
     }
     if (errno == EWOULDBLOCK) {
-        return refuse_as_served(socket_path, error);
+        return fail(error, ERROR_EXISTS, "a daemon already serves %s; `gpufeed stop` ends it",
+                    socket_path);
     }
     return fail_system(error, errno, "cannot lock %s", path);
 }
@@ -52,7 +48,10 @@ static bool remove_stale_socket(const struct sockaddr_un *address, struct error 
         return fail(error, ERROR_INVALID, "%s is in the way, and is not a socket", path);
     }
     if (has_listener(address)) {
-        return refuse_as_served(path, error);
+        return fail(
+            error, ERROR_EXISTS,
+            "a service manager listens on %s; `systemctl stop gpufeed.socket gpufeed` ends that",
+            path);
     }
     return unlink(path) == 0 || fail_system(error, errno, "cannot remove %s", path);
 }

@@ -63,10 +63,15 @@ static void step_ended(void *context, const struct error *failure)
 
 void serve_publish(struct peer *peer, const Gpufeed__Publish *request)
 {
+    struct server *server = peer->server;
     struct error error;
-    peer->upload =
-        upload_create(&peer->server->cache, request, &peer->identity,
-                      user_publishing_room(peer->server, peer->user), step_ended, peer, &error);
+    bool has_name = cache_find_published(&server->cache, peer->identity.user, request->name);
+    size_t new_fields = has_name && !request->replace ? 0 : request->n_fields;
+    if (user_check_fields(server, peer->user, new_fields, &error)) {
+        peer->upload =
+            upload_create(&server->cache, request, &peer->identity,
+                          user_publishing_room(server, peer->user), step_ended, peer, &error);
+    }
     if (!peer->upload) {
         refuse_or_defer(peer, &error);
     }

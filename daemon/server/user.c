@@ -11,6 +11,10 @@
 /* Over all of a user's connections: half-sent requests, and replies that are not being read. */
 #define BUFFERED_BYTES_MAX GIB
 
+enum {
+    PUBLISHED_FIELDS_MAX = 512
+};
+
 static void apply_limits(const struct server *server, struct user *user)
 {
     for (size_t index = 0; index < server->devices->count; index++) {
@@ -86,6 +90,24 @@ bool user_check_buffers(const struct server *server, const struct user *user, st
     return user->is_trusted || bytes <= BUFFERED_BYTES_MAX ||
            fail(error, ERROR_MEMORY, "this user has over %s of messages under way",
                 size_text(BUFFERED_BYTES_MAX).text);
+}
+
+bool user_check_fields(const struct server *server, const struct user *user, size_t count,
+                       struct error *error)
+{
+    const struct dataset *dataset = NULL;
+    DL_FOREACH(server->cache.datasets, dataset) {
+        count +=
+            dataset->is_published && dataset->owner == user->id ? dataset->catalog->field_count : 0;
+    }
+    const struct peer *peer = NULL;
+    DL_FOREACH(server->peers, peer) {
+        bool stores = peer->user == user && peer->upload && upload_stores(peer->upload);
+        count += stores ? upload_field_count(peer->upload) : 0;
+    }
+    return user->is_trusted || count <= PUBLISHED_FIELDS_MAX ||
+           fail(error, ERROR_MEMORY, "a user may have %d published fields in all; drop some data",
+                PUBLISHED_FIELDS_MAX);
 }
 
 uint64_t user_publishing_room(const struct server *server, const struct user *user)

@@ -28,5 +28,9 @@ MUST_CHECK bool user_check_loaders(const struct server *server, const struct use
 MUST_CHECK bool user_check_buffers(const struct server *server, const struct user *user,
                                    struct error *error);
 
+/* For so many more fields of published data, each of which takes descriptors. */
+MUST_CHECK bool user_check_fields(const struct server *server, const struct user *user,
+                                  size_t count, struct error *error);
+
 /* How many more bytes the user may publish. */
 uint64_t user_publishing_room(const struct server *server, const struct user *user);

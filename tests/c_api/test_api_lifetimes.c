@@ -50,7 +50,8 @@ enum {
 static struct family create_family(const char *device)
 {
     struct family family = {0};
-    const gf_client_options options = {GF_OPTIONS(gf_client_options), .socket = socket_path};
+    const gf_client_options options = {GF_OPTIONS(gf_client_options), .socket = socket_path,
+                                       .reconnect_seconds = 0.05};
     assert_ok(gf_client_connect(&options, &family.client));
     assert_ok(gf_dataset_publish(family.client, NULL, columns, 1, PUBLISH_OPTIONS(.device = "cpu"),
                                  &family.dataset));

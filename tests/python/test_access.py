@@ -371,6 +371,8 @@ def test_each_user_has_limits(site):
     made, message = as_user(OUTSIDER, publications)
     assert (made, "limits.published_memory" in message) == (2, True)
     assert "past the limit of 64" in str(as_user(VIEWER, count, [site.public / "x.jpg"] * 5000))
+    many = {str(number): np.zeros(1) for number in range(513)}
+    assert "512 published fields" in str(as_user(VIEWER, lambda: gpufeed.publish("", many)))
     assert loaders() == (100, "")
 
 

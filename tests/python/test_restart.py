@@ -298,8 +298,6 @@ def test_data_that_lost_its_name_waits_for_those_who_have_it_open(service):
     service.restart()
     assert len(gpufeed.open("rows")) == 3
     assert_same(old["x"].numpy(), ARRAYS["x"])
-    old.close()
-    wait_until(lambda: len(service.datasets()) == 1, "the old data has gone")
 
 
 def test_the_store_lets_go_of_what_the_daemon_does(service, photos, device):
@@ -370,16 +368,14 @@ def test_many_kills_lose_repeat_and_spoil_nothing(service, photos, device):
 
     def kill_again_and_again():
         for _ in range(kills):
-            # Some die as they take the cache over, and some as they fill it again.
+            # Some die as they take the cache over, and some as they make up for a lost segment.
             if draw.random() < 0.8:
                 service.is_ready.wait(60)
             time.sleep(draw.uniform(0, 0.1))
-            if draw.random() < 0.3 and service.is_ready.is_set():
-                service.end(signal.SIGKILL)
-                for name in [name for name in service.store if name.startswith("2.")]:
-                    os.close(service.store.pop(name))
-            else:
-                service.end(signal.SIGKILL)
+            service.end(signal.SIGKILL)
+            segments = [name for name in service.store if "." in name]
+            if segments and draw.random() < 0.3:
+                os.close(service.store.pop(draw.choice(segments)))
             service.start(BUDGETS)
 
     killer = threading.Thread(target=kill_again_and_again)
