@@ -1,0 +1,3 @@
+install(CODE "set(CMAKE_INSTALL_BINDIR [[${CMAKE_INSTALL_BINDIR}]])
+              set(CMAKE_INSTALL_SYSCONFDIR [[${CMAKE_INSTALL_SYSCONFDIR}]])")
+install(SCRIPT install.cmake)
