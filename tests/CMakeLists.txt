@@ -29,6 +29,9 @@ set_property(TEST test_simulated_cuda PROPERTY FAIL_REGULAR_EXPRESSION)
 
 add_subdirectory(c_api)
 
+add_test(NAME test_deb COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/packages/test_deb.sh
+         ${PROJECT_BINARY_DIR} ${CMAKE_INSTALL_LIBDIR})
+
 if(GPUFEED_CUDA AND GPUFEED_NVCC)
   # nvcc may be a wrapper that lies elsewhere, so ask it where its headers are.
   execute_process(COMMAND ${GPUFEED_NVCC} --dryrun -E -x cu /dev/null ERROR_VARIABLE steps)
