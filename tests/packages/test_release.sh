@@ -46,6 +46,8 @@ boot_bare_debian() {
         kill -0 "$boot"
         sleep 0.1
     done
+    # The boot empties /tmp, so nothing else may begin before it is over.
+    inside systemctl start multi-user.target
 }
 
 test_wheel() {

@@ -30,6 +30,9 @@ enter_root() {
     for device in full null random urandom zero; do
         cp -a "/dev/$device" dev
     done
+    mkdir dev/pts
+    mount -t devpts -o newinstance,ptmxmode=666 devpts dev/pts
+    ln -s pts/ptmx dev/ptmx
 
     pivot_root . .
     umount --lazy .
