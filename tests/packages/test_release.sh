@@ -89,6 +89,13 @@ test_deb() {
     inside gpufeed load /srv/images
     inside gpufeed status --json | grep -E '"bytes_read": 0\b'
 
+    say "An upgrade over a bad configuration leaves the daemon running"
+    process=$(inside systemctl show --value --property MainPID gpufeed)
+    echo 'colour: blue' >> "$root$configuration"
+    inside dpkg --install "$deb" > /dev/null
+    expect "$process" systemctl show --value --property MainPID gpufeed
+    sed -i '$d' "$root$configuration"
+
     say "A socket that was disabled stays so"
     inside systemctl --quiet disable --now gpufeed.socket
     inside dpkg --install "$deb" > /dev/null
