@@ -23,7 +23,7 @@ echo "The manual and the completion have every command and option."
 PATH=$PWD/usr/bin:$PATH
 groff -man -ww -Tascii -P-cbou -rLL=500n usr/share/man/man1/gpufeed.1 > manual 2> warnings
 diff /dev/null warnings
-# shellcheck source=packaging/completion.bash
+# shellcheck source=/dev/null
 source usr/share/bash-completion/completions/gpufeed
 
 completions() (
