@@ -56,6 +56,7 @@ static void parts_free(struct parts *parts)
 static void ward_destroy(struct ward *ward)
 {
     pthread_mutex_lock(&mutex);
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is listed
     DL_DELETE(wards, ward);
     parts_free(&ward->parts);
     pthread_mutex_unlock(&mutex);

@@ -190,22 +190,29 @@ static void note_wait(gf_loader *loader, Gpufeed__Delay delay, uint64_t began)
     link->must_demand |= link->waited_untold > TELL_SECONDS;
 }
 
+/* With no batch ready: finds the next daemon, or gives this one time to make room. */
+static bool meet_trouble(gf_loader *loader, struct error *error)
+{
+    if (loader->link.lost.code == ERROR_CONNECTION) {
+        return loader_reconnect(loader, error);
+    }
+    if (loader->link.stall.code != ERROR_BUSY) {
+        return true;
+    }
+    /* It tries again at the next demand. */
+    loader->link.must_demand = true;
+    uint64_t began = monotonic_nanoseconds();
+    bool goes_on = endpoint_pause(&loader->dataset->endpoint, error);
+    note_wait(loader, GPUFEED__DELAY__MEMORY, began);
+    return goes_on;
+}
+
 static bool await_batch(gf_loader *loader, struct error *error)
 {
     for (;;) {
         receive(loader);
-        if (!loader->ready && loader->link.lost.code == ERROR_CONNECTION &&
-            !loader_reconnect(loader, error)) {
+        if (!loader->ready && !meet_trouble(loader, error)) {
             return false;
-        }
-        if (!loader->ready && loader->link.stall.code == ERROR_BUSY) {
-            /* The daemon is making room, and tries again at the next demand. */
-            loader->link.must_demand = true;
-            uint64_t began = monotonic_nanoseconds();
-            if (!endpoint_pause(&loader->dataset->endpoint, error)) {
-                return false;
-            }
-            note_wait(loader, GPUFEED__DELAY__MEMORY, began);
         }
         if (!loader->link.lost.code && !replenish(loader, error)) {
             return false;

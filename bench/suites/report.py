@@ -70,14 +70,16 @@ class Report:
         if not importlib.util.find_spec("matplotlib"):
             print("There is no chart, because Matplotlib is not installed.")
             return
+        from matplotlib import rc_context
         from matplotlib.figure import Figure
 
         panels = [{"gpufeed": each.ours, **each.peers, **each.others} for each in self.comparisons]
-        heights = [len(panel) + 1 for panel in panels]
-        chart = Figure((8, 0.6 + 0.25 * sum(heights)), layout="constrained")
+        heights = [max(map(len, panels[row : row + 2])) + 1 for row in range(0, len(panels), 2)]
+        chart = Figure((11, 0.6 + 0.24 * sum(heights)), layout="constrained")
         chart.suptitle(self.machine, fontsize=9)
-        column = chart.subplots(len(panels), squeeze=False, height_ratios=heights)[:, 0]
-        for axes, comparison, panel in zip(column, self.comparisons, panels, strict=True):
+        grid = chart.add_gridspec(len(heights), 2, height_ratios=heights)
+        for number, (comparison, panel) in enumerate(zip(self.comparisons, panels, strict=True)):
+            axes = chart.add_subplot(grid[number])
             medians = [rate.median for rate in panel.values()]
             colours = ["#1a7f5a"] + ["#9aa0a6"] * (len(panel) - 1)
             bars = axes.barh(list(panel), medians, color=colours)
@@ -85,5 +87,6 @@ class Report:
             axes.set_title(f"{comparison.work} ({comparison.unit})", loc="left", fontsize=9)
             axes.set(xticks=[], xlim=(0, 1.15 * max(medians)), frame_on=False)
             axes.tick_params(length=0, labelsize=8)
-            axes.invert_yaxis()
-        chart.savefig(self.folder / "speed.svg", metadata={"Date": None})
+            axes.set_ylim(heights[number // 2] - 1.5, -0.5)
+        with rc_context({"svg.fonttype": "none"}):
+            chart.savefig(self.folder / "speed.svg", metadata={"Date": None})

@@ -203,7 +203,7 @@ def test_the_wait_is_bounded_and_uses_nothing_up(start_daemon, photos, monkeypat
     loader = gpufeed.open(photos, device="cpu").loader(60, shuffle=False, fields=["label"])
     daemon.kill()
     batches = iter(loader)
-    with pytest.raises(gpufeed.DaemonError, match="none has taken its place in 0.2 s"):
+    with pytest.raises(gpufeed.DaemonError, match=r"none has taken its place in 0\.2 s"):
         next(batches)
     replace(start_daemon, daemon)
     assert next(batches).indices.tolist() == list(range(60))
@@ -440,7 +440,21 @@ def test_a_batch_that_keeps_killing_the_daemon_ends_in_an_error(fault, service, 
     fault.touch()
     restarter = restart_after_faults(service, 8, lambda: next(deaths) < 8 and fault.touch())
     batches = iter(loader)
-    with pytest.raises(gpufeed.DaemonError, match="died 8 times .* sample 0 of epoch 0"):
+    with pytest.raises(gpufeed.DaemonError, match=r"died 8 times .* sample 0 of epoch 0"):
         next(batches)
     restarter.join()
     assert len(list(batches)) == 9
+
+
+@pytest.mark.gpu
+def test_a_preload_that_keeps_killing_the_daemon_is_given_up(fault, service, tmp_path, photos):
+    (tmp_path / "config").write_text(f"datasets: [{{name: early, path: {photos}, preload: [0]}}]")
+    flags = ("--config", str(tmp_path / "config"))
+    service.end(signal.SIGKILL)
+    for _ in range(3):
+        fault.touch()
+        service.start(flags)
+        assert service.process.wait() == 70
+    service.start(flags)
+    wait_until(lambda: "died 3 times in trying" in service.log_path.read_text(), "it gives up")
+    assert len(gpufeed.open("early")) == 60
