@@ -1,5 +1,7 @@
 """A client that knows only docs/protocol.md and the .proto file."""
 
+import contextlib
+import fcntl
 import mmap
 import os
 import socket
@@ -9,7 +11,7 @@ import pytest
 
 import gpufeed
 from generated import import_messages
-from support import assert_same, noise
+from support import assert_same, noise, save_jpeg, scene, wait_until
 
 DATA = noise((100, 3), "int32")
 
@@ -199,3 +201,74 @@ def test_a_wider_window_brings_larger_groups(daemon, connect, publish, prefetch)
     assert (started.window_size, started.window_size_max) == ((3, 3) if prefetch else (18, 64))
     assert (usual, largest) == ((1, 1) if prefetch else (6, 8))
     assert found == expected
+
+
+def test_a_client_that_never_reads_is_dropped(start_daemon, connect, tmp_path):
+    daemon = start_daemon()
+    folder = tmp_path.joinpath(*["x" * 250] * 14)
+    folder.mkdir(parents=True)
+    path = save_jpeg(folder / "a.jpg", scene(8, 8))
+    dataset = gpufeed.open([path] * 2000, device="cpu")
+    deaf = connect(daemon)
+    with contextlib.suppress(ConnectionError):
+        for _ in range(100):
+            deaf.send(names={"token": dataset._token, "count": 2000})
+    wait_until(lambda: "does not read its replies" in daemon.log(), "it is dropped")
+    assert dataset.names[1999] == str(path)
+
+
+def take_keepsakes(connection, published):
+    connection.send(keep={"name": published.name, "published_id": published.published_id})
+    keepsakes = []
+    while True:
+        first, descriptors, _, _ = socket.recv_fds(connection.socket, 1, 1)
+        size = int.from_bytes(first + connection._read(3), "little")
+        reply = connection.messages.Reply.FromString(connection._read(size))
+        if not descriptors:
+            return keepsakes
+        keepsakes.append((reply.keepsake.name, open(descriptors[0], "r+b", 0)))  # noqa: SIM115
+
+
+def offer(connection, keepsakes):
+    assert connection.ask(offer={"count": len(keepsakes)}).HasField("done")
+    for name, file in keepsakes:
+        body = connection.messages.Request(keepsake={"name": name}).SerializeToString()
+        socket.send_fds(
+            connection.socket, [len(body).to_bytes(4, "little") + body], [file.fileno()]
+        )
+    return connection.receive()
+
+
+def in_memory(content, seals):
+    file = open(os.memfd_create("test", os.MFD_ALLOW_SEALING), "r+b", 0)  # noqa: SIM115
+    file.write(content)
+    fcntl.fcntl(file, fcntl.F_ADD_SEALS, seals)
+    return file
+
+
+def test_an_offer_is_taken_on_no_trust(start_daemon, connect):
+    first = start_daemon()
+    gpufeed.publish("rows", {"x": DATA}, device="cpu")
+    published = connect(first).ask(open={"name": "rows"}).dataset
+    (record_name, record), (name, segment) = take_keepsakes(connect(first), published)
+    content = os.pread(record.fileno(), 1 << 20, 0)
+    rows = os.pread(segment.fileno(), 1 << 20, 0)
+    sealed = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_WRITE
+
+    connection = connect(start_daemon())
+    for parts in [
+        [(record_name, record)],
+        [(record_name, segment), (name, segment)],
+        [(record_name, in_memory(content, fcntl.F_SEAL_SHRINK)), (name, segment)],
+        [(record_name, in_memory(content[:-8], sealed)), (name, segment)],
+        [(record_name, record), (name, in_memory(rows, 0))],
+        [(record_name, record), (name, in_memory(rows[:100], fcntl.F_SEAL_SHRINK))],
+    ]:
+        assert offer(connection, parts).HasField("error")
+    assert offer(connection, [(record_name, record), (name, segment)]).HasField("done")
+    assert_same(gpufeed.open("rows", device="cpu")["x"].numpy(), DATA)
+
+    # Whatever a damaged record is taken for, the daemon must come to no harm.
+    for place in range(len(content)):
+        damaged = content[:place] + bytes([content[place] ^ 0x41]) + content[place + 1 :]
+        assert offer(connection, [(record_name, in_memory(damaged, sealed)), (name, segment)])
