@@ -6,11 +6,14 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/select.h>
 #include <unistd.h>
 #include <utlist.h>
+
+#define GREETING_NANOSECONDS UINT64_C(5000000000)
 
 enum {
     RETRY_MILLISECONDS = 20
@@ -31,6 +34,8 @@ struct parts {
 struct ward {
     struct endpoint endpoint;
     Gpufeed__Keep request;
+    uint64_t serial;
+    bool has_lost_name;
     struct parts parts;
     struct connection *connection; /* on which word comes; NULL while there is no daemon */
     uint64_t deadline;
@@ -123,10 +128,12 @@ static bool await_done(struct connection *connection, const Gpufeed__Request *re
     return reply != NULL;
 }
 
-static bool offer(const struct parts *parts, struct connection *connection, struct error *error)
+static bool offer(const struct ward *ward, struct connection *connection, struct error *error)
 {
+    const struct parts *parts = &ward->parts;
     Gpufeed__Offer request = GPUFEED__OFFER__INIT;
     request.count = (uint32_t)parts->count;
+    request.has_lost_name = ward->has_lost_name;
     bool is_going = await_done(connection, &REQUEST(OFFER, offer, &request), error);
     for (const struct part *part = parts->all; is_going && part < parts->all + parts->count;
          part++) {
@@ -144,7 +151,7 @@ static bool present(struct ward *ward, struct error *error)
     bool is_kept =
         connection && (keep(ward, connection, error) ||
                        (error->code == ERROR_NOT_FOUND && ward->parts.count &&
-                        offer(&ward->parts, connection, error) && keep(ward, connection, error)));
+                        offer(ward, connection, error) && keep(ward, connection, error)));
     /* Word that came with the last reply would never wake the thread. */
     bool has_word = is_kept && channel_has_message(&connection->channel);
     struct epoll_event event = {EPOLLIN, {.ptr = ward}};
@@ -162,20 +169,26 @@ static bool present(struct ward *ward, struct error *error)
 
 /* ---- The thread ---- */
 
-/* Returns whether the daemon has gone. Any other word is that the data is no longer wanted. */
-static bool hear(struct ward *ward)
+/* Fails with ERROR_CONNECTION if the daemon has gone, and otherwise if the data has. */
+static bool hear(struct ward *ward, struct error *error)
 {
     pthread_mutex_lock(&mutex);
     struct connection *connection = ward->connection;
-    ward->connection = NULL;
     pthread_mutex_unlock(&mutex);
 
-    struct error error = {0};
+    Gpufeed__Reply *reply = NULL;
+    while (connection_poll(connection, &reply, error)) {
+        if (!reply) {
+            return true;
+        }
+        ward->has_lost_name = true;
+        reply_free(reply);
+    }
     epoll_ctl(poller, EPOLL_CTL_DEL, connection->channel.socket, NULL);
-    reply_free(connection_receive(connection, &error));
     connection_close(connection);
+    ward->connection = NULL;
     ward->deadline = monotonic_nanoseconds() + ward->endpoint.reconnect_time;
-    return error.code == ERROR_CONNECTION;
+    return false;
 }
 
 /* Returns those that are to be tried again. */
@@ -204,12 +217,19 @@ static void *watch(void *unused)
     struct ward *orphans = NULL;
     for (;;) {
         struct epoll_event event;
+        struct error error;
         if (epoll_wait(poller, &event, 1, orphans ? RETRY_MILLISECONDS : -1) != 1) {
             orphans = try_orphans(orphans);
-        } else if (hear(event.data.ptr)) {
-            LL_PREPEND2(orphans, (struct ward *)event.data.ptr, next_orphan);
+            continue;
+        }
+        struct ward *ward = event.data.ptr;
+        if (hear(ward, &error)) {
+            continue;
+        }
+        if (error.code == ERROR_CONNECTION) {
+            LL_PREPEND2(orphans, ward, next_orphan);
         } else {
-            ward_destroy(event.data.ptr);
+            ward_destroy(ward);
         }
     }
     return NULL;
@@ -258,7 +278,21 @@ static void start_thread(void)
     pthread_attr_destroy(&attributes);
 }
 
-void custody_take(const struct endpoint *endpoint, const char *name, uint64_t published_id)
+/* With the mutex held. A program may publish the same data in a loop. */
+static bool has_twin(const struct ward *ward)
+{
+    const struct ward *other = NULL;
+    DL_FOREACH(wards, other) {
+        if (other->serial == ward->serial &&
+            other->request.published_id == ward->request.published_id &&
+            !strcmp(other->endpoint.address.sun_path, ward->endpoint.address.sun_path)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void custody_take(const struct endpoint *endpoint, const Gpufeed__Dataset *dataset)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     struct error error;
@@ -269,17 +303,20 @@ void custody_take(const struct endpoint *endpoint, const char *name, uint64_t pu
     ward->endpoint.address = endpoint->address;
     ward->endpoint.reconnect_time = endpoint->reconnect_time;
     gpufeed__keep__init(&ward->request);
-    ward->request.published_id = published_id;
-    ward->request.name = duplicate(name, &error);
+    ward->request.published_id = dataset->published_id;
+    ward->request.name = duplicate(dataset->name, &error);
+    ward->serial = dataset->serial;
+    ward->deadline = monotonic_nanoseconds() + GREETING_NANOSECONDS;
 
     pthread_once(&once, watch_forks);
     lock_wards();
+    bool is_needless = has_twin(ward);
     DL_APPEND(wards, ward);
     if (poller < 0) {
         start_thread();
     }
     unlock_wards();
-    if (!ward->request.name || !present(ward, &error)) {
+    if (is_needless || !ward->request.name || !present(ward, &error)) {
         ward_destroy(ward);
     }
 }

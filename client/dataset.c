@@ -80,9 +80,10 @@ static bool open_source(const gf_client *client, Gpufeed__Open *request, gf_data
 
     /* A bare name turned out to be a name or a path, and must not later turn out the other. */
     Gpufeed__Open settled = *request;
-    if (reply && !strcmp(reply->dataset->name, request->name)) {
+    if (reply && reply->dataset->is_by_name) {
         settled.n_paths = 0;
         settled.published_id = reply->dataset->published_id;
+        settled.publisher = reply->dataset->publisher;
     } else {
         settled.name = "";
     }

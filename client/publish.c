@@ -181,9 +181,8 @@ static bool settle(struct connection *connection, Gpufeed__Reply *description, g
     if (description) {
         source.name = description->dataset->name;
         source.published_id = description->dataset->published_id;
-    }
-    if (description && description->dataset->is_new) {
-        custody_take(&connection->endpoint, source.name, source.published_id);
+        source.publisher = description->dataset->publisher;
+        custody_take(&connection->endpoint, description->dataset);
     }
     return dataset_from_reply(connection, description, &reference, dataset, error);
 }

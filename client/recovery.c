@@ -48,6 +48,11 @@ static bool ask(const struct search *search, const Gpufeed__Request *request, st
     return lease->description != NULL;
 }
 
+static bool refuse_as_changed(const char *name, struct error *error)
+{
+    return fail(error, ERROR_DATA, "%s is no longer the data that it was; open it again", name);
+}
+
 /* ---- Following a reference ---- */
 
 static bool follow(const struct search *search, const Gpufeed__Reference *reference,
@@ -111,8 +116,7 @@ static bool follow(const struct search *search, const Gpufeed__Reference *refere
     }
     const Gpufeed__Dataset *found = lease->description->dataset;
     if (found->signature != reference->signature) {
-        error_set(error, ERROR_DATA, "%s is no longer the data that it was; open it again",
-                  found->name);
+        refuse_as_changed(found->name, error);
         lease_end(lease);
     }
     return lease->description != NULL;
@@ -163,7 +167,14 @@ static bool try_daemon(const gf_dataset *dataset, uint64_t deadline, struct leas
     connection_close(probe);
     const struct search search = {
         endpoint, monotonic_nanoseconds() + MIN(endpoint->reconnect_time, PUBLISHER_NANOSECONDS)};
-    return find(&search, dataset_token(dataset), dataset->reference, lease, error);
+    if (!find(&search, dataset_token(dataset), dataset->reference, lease, error)) {
+        return false;
+    }
+    if (lease->description->dataset->version != dataset->description->dataset->version) {
+        lease_end(lease);
+        return refuse_as_changed(dataset->info.name, error);
+    }
+    return true;
 }
 
 static bool await_lease(const gf_dataset *dataset, struct lease *lease, struct error *error)

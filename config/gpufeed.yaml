@@ -38,7 +38,7 @@ limits:
   loaders: 256
   message_size: 64MiB       # from 64KiB to 256MiB
   slot_memory: 50%          # for batches, of each device's budget
-  published_memory: 50%     # of all the budgets together
+  published_memory: 50%     # of the device's budget or the host's, whichever is less
 
 # Prometheus metrics, at /metrics. They are off unless this is set. Whoever can reach
 # the address sees the names of all datasets. Quote an IPv6 address: "[::1]:9464".

@@ -99,14 +99,16 @@ void dataset_trade_catalogs(struct dataset *dataset, struct dataset *equal)
     take_catalog(equal, own, catalog_bytes(other));
 }
 
-uint64_t dataset_published_bytes(const struct dataset *dataset)
+void dataset_set_home(struct dataset *dataset, struct device *device)
 {
     uint64_t bytes = 0;
-    for (size_t field = 0; dataset->is_published && field < dataset->catalog->field_count;
-         field++) {
-        bytes = MIN(bytes + column_cached_bytes(&dataset->columns[field]), SIZE_LIMIT);
+    for (size_t field = 0; field < dataset->catalog->field_count; field++) {
+        uint64_t pages =
+            round_up(column_cached_bytes(&dataset->columns[field]), device->granularity);
+        bytes = MIN(bytes + pages, SIZE_LIMIT);
     }
-    return bytes;
+    dataset->home = device;
+    dataset->published_bytes = bytes;
 }
 
 struct column *dataset_column(const struct dataset *dataset, const char *field, struct error *error)

@@ -15,6 +15,8 @@ struct dataset {
     bool is_published;
     uid_t owner; /* of published data, which the members of `groups` may open too */
     pid_t publisher;
+    struct device *home;      /* that it was published for */
+    uint64_t published_bytes; /* as they count against its owner's limit */
     struct group_list groups;
     uid_t *openers; /* of files: the users who have opened them */
     size_t opener_count;
@@ -60,8 +62,8 @@ bool dataset_lacks_files(const struct dataset *dataset);
 /* Gives such a dataset the catalog of an equal one, which gets the other in return. */
 void dataset_trade_catalogs(struct dataset *dataset, struct dataset *equal);
 
-/* What counts against its owner's limit. */
-uint64_t dataset_published_bytes(const struct dataset *dataset);
+/* Sets `home`, and `published_bytes`, with each field in whole pages of that device's. */
+void dataset_set_home(struct dataset *dataset, struct device *device);
 
 MUST_CHECK struct column *dataset_column(const struct dataset *dataset, const char *field,
                                          struct error *error);

@@ -45,24 +45,25 @@ bool digest_piece(const struct segment *window, uint64_t bytes, uint64_t *digest
 static bool digest_cached_piece(const struct column *column, uint64_t first_row,
                                 const struct segment *window, uint64_t *digest, struct error *error)
 {
-    struct device *gpu = window->device;
+    struct device *device = window->device;
     uint64_t rows = MIN(digest_piece_rows(column), column->field->rows - first_row);
     bool queued = true;
     for (uint64_t row = 0; queued && column->row_bytes && row < rows; row += column->chunk_rows) {
         uint64_t chunk = (first_row + row) / column->chunk_rows;
-        const uint8_t *address = column_find(column, gpu, chunk);
-        queued = gpu->operations->copy(gpu, window->address + row * column->row_bytes,
-                                       address ? address : column_find(column, gpu->host, chunk),
-                                       column_chunk_bytes(column, chunk), error);
+        const uint8_t *address = column_find(column, device, chunk);
+        queued =
+            device->operations->copy(device, window->address + row * column->row_bytes,
+                                     address ? address : column_find(column, device->host, chunk),
+                                     column_chunk_bytes(column, chunk), error);
     }
     queued = queued && digest_piece(window, rows * column->row_bytes, digest, error);
     struct error later;
-    return gpu->operations->wait(gpu, queued ? error : &later) && queued;
+    return device->operations->wait(device, queued ? error : &later) && queued;
 }
 
-bool digest_verify(const struct dataset *dataset, struct device *gpu, struct error *error)
+bool digest_verify(const struct dataset *dataset, struct device *device, struct error *error)
 {
-    struct segment *window = digest_create_window(dataset, gpu, error);
+    struct segment *window = digest_create_window(dataset, device, error);
     bool is_done = window != NULL;
     uint64_t digest = 0;
     for (size_t field = 0; is_done && field < dataset->catalog->field_count; field++) {
@@ -74,5 +75,5 @@ bool digest_verify(const struct dataset *dataset, struct device *gpu, struct err
     }
     segment_destroy(window);
     return is_done && (mix_in(catalog_signature(dataset->catalog), digest) == dataset->signature ||
-                       fail(error, ERROR_DATA, "its memory on the GPU has been overwritten"));
+                       fail(error, ERROR_DATA, "its memory has been overwritten"));
 }

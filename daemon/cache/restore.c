@@ -54,11 +54,20 @@ static struct keepsake *find_part(const struct restoring *restoring, const char 
     return find(restoring, &wanted);
 }
 
-static bool has_faulted(const struct restoring *restoring, const struct device *device)
+/* Whether a faulty kernel may have written to it. Any GPU reaches the host's pinned memory. */
+static bool is_suspect(const struct restoring *restoring, const struct device *device)
 {
-    struct keepsake wanted;
-    snprintf(wanted.name, sizeof wanted.name, FAULT_NAME, device->label);
-    return find(restoring, &wanted) != NULL;
+    const struct devices *devices = restoring->cache->devices;
+    for (size_t index = 1; index < devices->count; index++) {
+        struct keepsake fault;
+        snprintf(fault.name, sizeof fault.name, FAULT_NAME, devices->all[index]->label);
+        /* A publisher cannot know how its daemon ended. */
+        if ((device_is_host(device) || device->index == index) &&
+            (restoring->publisher || find(restoring, &fault))) {
+            return true;
+        }
+    }
+    return false;
 }
 
 static bool refuse_as_damaged(struct error *error)
@@ -165,7 +174,10 @@ static bool identify(const struct restoring *restoring, struct error *error)
         column->chunk_rows = kept->chunk_rows;
         column->chunk_count = divide_up(kept->rows, kept->chunk_rows);
     }
-    return dataset_published_bytes(dataset) <= restoring->bytes_max ||
+    if (dataset->is_published) {
+        dataset_set_home(dataset, restoring->cache->devices->host);
+    }
+    return dataset->published_bytes <= restoring->bytes_max ||
            fail(error, ERROR_MEMORY, "it is past this user's limit on published memory");
 }
 
@@ -212,7 +224,7 @@ static bool restore_replica(const struct restoring *restoring, struct column *co
 {
     /* Originals are verified instead. */
     bool is_wanted =
-        replica->is_original || (!restoring->publisher && !has_faulted(restoring, device));
+        replica->is_original || (!restoring->publisher && !is_suspect(restoring, device));
     if (!replica->capacity || !is_wanted) {
         return true;
     }
@@ -258,8 +270,9 @@ static bool restore_column(const struct restoring *restoring, struct column *col
 }
 
 /* All of it must be back, on the host and on at most one GPU. */
-static bool check_published(const struct dataset *dataset, struct error *error)
+static bool check_published(const struct restoring *restoring, struct error *error)
 {
+    struct dataset *dataset = restoring->dataset;
     const struct devices *devices = dataset->cache->devices;
     struct device *gpu = devices->host;
     for (size_t field = 0; field < dataset->catalog->field_count; field++) {
@@ -278,7 +291,9 @@ static bool check_published(const struct dataset *dataset, struct error *error)
             }
         }
     }
-    return device_is_host(gpu) || digest_verify(dataset, gpu, error);
+    dataset_set_home(dataset, gpu);
+    bool is_sound = !is_suspect(restoring, gpu) && !is_suspect(restoring, devices->host);
+    return is_sound || digest_verify(dataset, gpu, error);
 }
 
 static bool restore_tables(const struct restoring *restoring, struct error *error)
@@ -291,7 +306,7 @@ static bool restore_tables(const struct restoring *restoring, struct error *erro
             return false;
         }
     }
-    if (dataset->is_published && !check_published(dataset, error)) {
+    if (dataset->is_published && !check_published(restoring, error)) {
         return false;
     }
     dataset->record->is_complete = true;

@@ -243,11 +243,12 @@ static bool prepare_storing(struct upload *upload, uint64_t bytes_max, struct er
         uint64_t field_bytes = column_cached_bytes(&upload->dataset->columns[field]);
         bytes = MIN(bytes + round_up(field_bytes, device->host->granularity), SIZE_LIMIT);
     }
-    if (dataset_published_bytes(upload->dataset) > bytes_max) {
+    dataset_set_home(upload->dataset, device);
+    if (upload->dataset->published_bytes > bytes_max) {
         return fail(error, ERROR_MEMORY,
                     "the data takes %s, and this user may publish only %s more; drop something, or "
                     "have limits.published_memory raised",
-                    size_text(bytes).text, size_text(bytes_max).text);
+                    size_text(upload->dataset->published_bytes).text, size_text(bytes_max).text);
     }
     /* Its publisher holds a descriptor for each segment, so where all of it fits they are large. */
     bool fits = bytes <= ledger_room(&device->ledger, FOR_KEEPS) / 2;
@@ -355,7 +356,7 @@ uint64_t uploads_bytes(const struct cache *cache, uid_t owner)
     const struct upload *upload = NULL;
     DL_FOREACH(cache->uploads, upload) {
         if (upload->dataset && upload->dataset->owner == owner && !upload->rival) {
-            bytes += dataset_published_bytes(upload->dataset);
+            bytes += upload->dataset->published_bytes;
         }
     }
     return bytes;

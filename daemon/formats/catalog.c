@@ -104,6 +104,7 @@ bool catalog_add_file(struct catalog *catalog, const char *name, const struct st
         .stamp = stamp_of(status, catalog->stamps_have_inodes),
     };
     catalog->changes += stamp_of_time(status->st_ctim);
+    catalog->modifications += stamp_of_time(status->st_mtim);
     memcpy(catalog->names + catalog->names_size, name, size);
     catalog->names_size += size;
     return true;

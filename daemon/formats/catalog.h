@@ -83,6 +83,8 @@ struct catalog {
      * sets the time back. Only a new open heeds it: a chmod moves it too, and must not end a run.
      */
     uint64_t changes;
+    uint64_t
+        modifications; /* the same of their modification times, which a reconnecting client heeds */
 
     uint64_t fingerprint; /* of a source that is one file; see source_fingerprint */
 

@@ -60,7 +60,8 @@ bool access_may_see(const struct peer *peer, const struct dataset *dataset)
 bool access_may_view(const struct peer *peer, const struct dataset *dataset)
 {
     const struct configured_dataset *entry = access_find_configured(peer->server->config, dataset);
-    return owns(peer, dataset) || (entry && identity_is_in_any(&peer->identity, entry->view_groups));
+    return owns(peer, dataset) ||
+           (entry && identity_is_in_any(&peer->identity, entry->view_groups));
 }
 
 bool access_may_drop(const struct peer *peer, const struct dataset *dataset)
@@ -99,7 +100,7 @@ struct dataset *access_find_shared(const struct peer *peer, const char *name, st
     struct dataset *dataset = NULL;
     DL_FOREACH(peer->server->cache.datasets, dataset) {
         if (!dataset->is_published || !dataset->is_current || strcmp(dataset->name, name) != 0 ||
-            !access_may_see(peer, dataset)) {
+            !identity_is_in_any(&peer->identity, dataset->groups)) {
             continue;
         }
         if (found) {

@@ -248,6 +248,7 @@ static bool read_datasets(struct config *config, const struct value *value, stru
         if (!read_dataset(config, &config->datasets[index], &item, error)) {
             return false;
         }
+        config->datasets[index].was_missing = access(config->datasets[index].path, F_OK) < 0;
     }
     return true;
 }

@@ -15,7 +15,8 @@ bool gpu_list_has(const struct gpu_list *gpus, int ordinal);
 
 struct configured_dataset {
     char *name;
-    char *path; /* canonical, if it was there when the file was loaded */
+    char *path; /* canonical, unless it was missing when the file was loaded */
+    bool was_missing;
     bool preloads;
     struct gpu_list preload_gpus; /* none means the host */
     bool is_restricted;           /* to `groups`; otherwise every user may open it */
@@ -29,7 +30,7 @@ struct user_limits {
     uint64_t loaders;
     uint64_t message_bytes;
     struct amount slot_memory;      /* a share is of each device's budget */
-    struct amount published_memory; /* a share is of all the budgets together */
+    struct amount published_memory; /* a share is of the device's budget or the host's, if less */
 };
 
 struct config {

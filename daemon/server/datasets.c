@@ -51,22 +51,30 @@ static void describe_table(const struct table *table, Gpufeed__Dataset *message,
             message->n_classes = catalog->class_count;
             message->classes = catalog->classes;
         }
+        message->version += catalog->modifications;
         if (catalog->warning) {
             message->warning = catalog->warning;
         }
     }
 }
 
-/* Of a table that is one dataset's. */
-struct provenance {
-    char *name;
-    uint64_t published_id;
-    bool is_new;
-};
+/* For a table that is one dataset's. */
+static void describe_source(const struct peer *peer, const struct dataset *dataset,
+                            Gpufeed__Dataset *message)
+{
+    const struct configured_dataset *entry = access_find_configured(peer->server->config, dataset);
+    message->name = entry ? entry->name : dataset->name;
+    message->is_by_name = dataset->is_published || peer->has_named_source;
+    if (dataset->is_published) {
+        message->published_id = dataset->signature;
+        message->publisher = dataset->owner;
+        message->serial = dataset->id;
+    }
+}
 
 /* Takes the reference. A table that is NULL or was not `built` is refused with the error. */
 static void lease_table(struct peer *peer, struct table *table, bool built,
-                        const struct provenance *provenance, struct error *error)
+                        const struct dataset *source, struct error *error)
 {
     Gpufeed__Field *fields = built ? allocate(table->member_count, sizeof *fields, error) : NULL;
     Gpufeed__Field **list =
@@ -74,10 +82,8 @@ static void lease_table(struct peer *peer, struct table *table, bool built,
     if (list) {
         Gpufeed__Dataset message;
         describe_table(table, &message, fields, list);
-        if (provenance) {
-            message.name = provenance->name;
-            message.published_id = provenance->published_id;
-            message.is_new = provenance->is_new;
+        if (source) {
+            describe_source(peer, source, &message);
         }
         peer->table = table;
         peer_reply(peer, &REPLY(DATASET, dataset, &message));
@@ -90,7 +96,7 @@ static void lease_table(struct peer *peer, struct table *table, bool built,
 }
 
 void lease_dataset(struct peer *peer, struct dataset *dataset, Gpufeed__Selection *const *fields,
-                   size_t count, bool is_new)
+                   size_t count)
 {
     struct error error;
     struct table *table = table_create(&peer->server->cache, peer->identity.user, &error);
@@ -99,10 +105,7 @@ void lease_dataset(struct peer *peer, struct dataset *dataset, Gpufeed__Selectio
         built =
             table_add_stored(table, fields[index]->name, dataset, fields[index]->stored, &error);
     }
-    const struct configured_dataset *entry = access_find_configured(peer->server->config, dataset);
-    const struct provenance provenance = {entry ? entry->name : dataset->name,
-                                          dataset->is_published ? dataset->signature : 0, is_new};
-    lease_table(peer, table, built, &provenance, &error);
+    lease_table(peer, table, built, dataset, &error);
 }
 
 /* ---- Opening ---- */
@@ -110,7 +113,7 @@ void lease_dataset(struct peer *peer, struct dataset *dataset, Gpufeed__Selectio
 static void lease_opened(struct peer *peer, struct dataset *dataset)
 {
     const Gpufeed__Open *request = ((const Gpufeed__Request *)peer->request)->open;
-    lease_dataset(peer, dataset, request->fields, request->n_fields, false);
+    lease_dataset(peer, dataset, request->fields, request->n_fields);
 }
 
 void serve_open(struct peer *peer, const Gpufeed__Open *request)

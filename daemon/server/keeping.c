@@ -17,7 +17,8 @@
 #include <utlist.h>
 
 enum {
-    CLAIM_MILLISECONDS = 60000
+    CLAIM_MILLISECONDS = 60000,
+    UNCLAIMED_HOURS_MAX = 24,
 };
 
 static void reply_done(struct peer *peer)
@@ -53,8 +54,9 @@ static void send_originals(struct peer *peer, const struct column *column)
 void serve_keep(struct peer *peer, const Gpufeed__Keep *request)
 {
     struct error error;
-    const struct dataset *dataset = find_published(peer, request->name, request->published_id);
-    if (!dataset || dataset->owner != peer->identity.user) {
+    const struct dataset *dataset =
+        find_published(peer, peer->identity.user, request->name, request->published_id);
+    if (!dataset) {
         peer_refuse(peer, &(struct error){ERROR_NOT_FOUND, "this user has published no such data"});
         return;
     }
@@ -85,7 +87,7 @@ void release_keepers(struct cache *cache, const struct dataset *dataset)
     struct peer *peer = NULL;
     DL_FOREACH(CONTAINER_OF(cache, struct server, cache)->peers, peer) {
         if (peer->kept == dataset) {
-            release_keeper(peer);
+            (dataset->references ? reply_done : release_keeper)(peer);
         }
     }
 }
@@ -95,6 +97,7 @@ void release_keepers(struct cache *cache, const struct dataset *dataset)
 struct offer {
     struct task task;
     struct peer *peer;
+    bool has_lost_name;
     uint64_t bytes_max;
     struct dataset *dataset;
     struct error error;
@@ -137,6 +140,7 @@ void serve_offer(struct peer *peer, const Gpufeed__Offer *request)
         return;
     }
     peer->offer->peer = peer;
+    peer->offer->has_lost_name = request->has_lost_name;
     peer->offer->expected = request->count;
     peer->user->is_offering = true;
     peer->channel.takes_descriptors = true;
@@ -150,16 +154,25 @@ static void restore(struct task *task, unsigned thread)
                                      &offer->peer->identity, offer->bytes_max, &offer->error);
 }
 
+static bool check_limits(const struct peer *peer, const struct dataset *dataset,
+                         struct error *error)
+{
+    uint64_t room = user_publishing_room(peer->server, peer->user, dataset->home);
+    return user_check_fields(peer->server, peer->user, dataset->catalog->field_count, error) &&
+           (dataset->published_bytes <= room ||
+            fail(error, ERROR_MEMORY, "it is past this user's limit on published memory"));
+}
+
 static void restored(struct task *task)
 {
     struct offer *offer = CONTAINER_OF(task, struct offer, task);
     struct peer *peer = offer->peer;
-    if (offer->dataset && !user_check_fields(peer->server, peer->user,
-                                             offer->dataset->catalog->field_count, &offer->error)) {
+    if (offer->dataset && !check_limits(peer, offer->dataset, &offer->error)) {
         cache_discard(&peer->server->cache, offer->dataset);
         offer->dataset = NULL;
     }
     if (offer->dataset) {
+        offer->dataset->record->is_current &= !offer->has_lost_name;
         restore_admit(&peer->server->cache, offer->dataset);
         reply_done(peer);
     } else {
@@ -187,7 +200,7 @@ void serve_keepsake(struct peer *peer, const Gpufeed__Keepsake *request)
     peer->offer = NULL;
     peer->channel.takes_descriptors = false;
     peer_retain(peer);
-    offer->bytes_max = user_publishing_room(peer->server, peer->user);
+    offer->bytes_max = user_publishing_room(peer->server, peer->user, peer->server->devices->host);
     offer->task = (struct task){.run = restore, .done = restored};
     pool_submit(peer->server->cache.errands, &offer->task);
 }
@@ -198,12 +211,14 @@ void serve_keepsake(struct peer *peer, const Gpufeed__Keepsake *request)
  * A client notices a restart only when it next asks for something, which may be an epoch away. Nor
  * does the first opening end the wait: it may be part of a join that has to be tried again.
  */
-static bool is_still_awaited(const struct dataset *dataset)
+static bool is_still_awaited(const struct server *server, const struct dataset *dataset)
 {
     if (dataset->opened_at) {
         return uv_hrtime() - dataset->opened_at < CLAIM_MILLISECONDS * UINT64_C(1000000);
     }
-    return dataset->publisher > 0 && (kill(dataset->publisher, 0) == 0 || errno != ESRCH);
+    uint64_t hours = (uv_hrtime() - server->started_at) / UINT64_C(3600000000000);
+    return hours < UNCLAIMED_HOURS_MAX && dataset->publisher > 0 &&
+           (kill(dataset->publisher, 0) == 0 || errno != ESRCH);
 }
 
 static void end_waits(uv_timer_t *timer)
@@ -212,7 +227,7 @@ static void end_waits(uv_timer_t *timer)
     struct dataset *dataset = NULL;
     struct dataset *following = NULL;
     DL_FOREACH_SAFE(server->cache.datasets, dataset, following) {
-        if (dataset->awaits_claim && !is_still_awaited(dataset)) {
+        if (dataset->awaits_claim && !is_still_awaited(server, dataset)) {
             dataset_end_wait(dataset);
         }
     }

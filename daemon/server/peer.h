@@ -55,6 +55,7 @@ struct peer {
     struct fill *fill;
     struct scan_watch *scan;
     const char *scanned_path;
+    bool has_named_source; /* a configured one */
 
     struct peer *prev;
     struct peer *next;

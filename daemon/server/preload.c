@@ -109,7 +109,9 @@ static bool prepare(struct preload *preload, struct device *device, struct error
         return fail(error, ERROR_DATA, "it has no field that can be served");
     }
     return dataset->record->preloads_begun < ATTEMPTS_MAX ||
-           fail(error, ERROR_DATA, "the daemon has died %d times in trying", ATTEMPTS_MAX);
+           fail(error, ERROR_DATA,
+                "the daemon has died %d times in trying; mend its files, or drop it and reload",
+                ATTEMPTS_MAX);
 }
 
 static void begin_device(struct preload *preload)

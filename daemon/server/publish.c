@@ -40,9 +40,8 @@ static bool acknowledge_piece(struct peer *peer, struct error *error)
     if (!dataset) {
         return false;
     }
-    bool is_new = upload_stores(peer->upload);
     end_upload(peer);
-    lease_dataset(peer, dataset, NULL, 0, is_new);
+    lease_dataset(peer, dataset, NULL, 0);
     dataset_release(dataset);
     return true;
 }
@@ -67,10 +66,11 @@ void serve_publish(struct peer *peer, const Gpufeed__Publish *request)
     struct error error;
     bool has_name = cache_find_published(&server->cache, peer->identity.user, request->name);
     size_t new_fields = has_name && !request->replace ? 0 : request->n_fields;
-    if (user_check_fields(server, peer->user, new_fields, &error)) {
-        peer->upload =
-            upload_create(&server->cache, request, &peer->identity,
-                          user_publishing_room(server, peer->user), step_ended, peer, &error);
+    const struct device *device = devices_find(server->devices, request->device, &error);
+    if (device && user_check_fields(server, peer->user, new_fields, &error)) {
+        peer->upload = upload_create(&server->cache, request, &peer->identity,
+                                     user_publishing_room(server, peer->user, device), step_ended,
+                                     peer, &error);
     }
     if (!peer->upload) {
         refuse_or_defer(peer, &error);

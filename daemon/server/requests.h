@@ -18,7 +18,8 @@ typedef void source_callback(struct peer *peer, struct dataset *dataset);
 void find_source(struct peer *peer, const Gpufeed__Open *source, source_callback *found);
 
 /* Published data that the peer may have, by what it is rather than by who has the name now. */
-struct dataset *find_published(const struct peer *peer, const char *name, uint64_t published_id);
+struct dataset *find_published(const struct peer *peer, uid_t owner, const char *name,
+                               uint64_t published_id);
 
 /* datasets.c */
 void serve_open(struct peer *peer, const Gpufeed__Open *request);
@@ -28,7 +29,7 @@ void serve_names(struct peer *peer, const Gpufeed__Names *request);
 
 /* Leases some fields of a dataset, or all if `count` is 0, to the peer, and describes them. */
 void lease_dataset(struct peer *peer, struct dataset *dataset, Gpufeed__Selection *const *fields,
-                   size_t count, bool is_new);
+                   size_t count);
 
 /* publish.c */
 void serve_publish(struct peer *peer, const Gpufeed__Publish *request);
@@ -41,8 +42,10 @@ void serve_keepsake(struct peer *peer, const Gpufeed__Keepsake *request);
 void offer_abandon(struct peer *peer);
 void claims_watch(struct server *server);
 
-/* Tell a publisher, or all of a dataset's, that their keepsakes are of no more use. */
+/* Tells a publisher that its keepsakes are of no more use. */
 void release_keeper(struct peer *peer);
+
+/* The same for all of a dataset's if it is going, and otherwise that it has lost its name. */
 void release_keepers(struct cache *cache, const struct dataset *dataset);
 
 /* view.c */

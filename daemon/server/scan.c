@@ -3,6 +3,7 @@
 #include "daemon/formats/format.h"
 #include "daemon/server/requests.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <utlist.h>
@@ -23,10 +24,39 @@ struct scan {
     struct precinct precincts[];
 };
 
+/* A dataset that has come since the configuration was read may lie behind a link. */
+static bool resolve_latecomers(struct scan *scan)
+{
+    for (size_t index = 0; scan->watch.guard && index < scan->config->dataset_count; index++) {
+        const struct configured_dataset *entry = &scan->config->datasets[index];
+        char *path = entry->was_missing ? realpath(entry->path, NULL) : NULL;
+        if (entry->was_missing && !path && errno == ENOMEM) {
+            return fail(&scan->error, ERROR_MEMORY, "out of memory");
+        }
+        scan->precincts[index].path = path ? path : entry->path;
+    }
+    return true;
+}
+
+static void free_scan(struct scan *scan)
+{
+    for (size_t index = 0; index < scan->config->dataset_count; index++) {
+        if (scan->precincts[index].path != scan->config->datasets[index].path) {
+            free((void *)scan->precincts[index].path);
+        }
+    }
+    peer_release(scan->peer);
+    config_release(scan->config);
+    free(scan);
+}
+
 static void scan_source(struct task *task, unsigned thread)
 {
     struct scan *scan = CONTAINER_OF(task, struct scan, task);
     const Gpufeed__Open *source = scan->source;
+    if (!resolve_latecomers(scan)) {
+        return;
+    }
     struct catalog *catalog =
         scan->path ? format_scan(scan->path, &scan->watch, &scan->error)
                    : format_scan_list(source->paths, source->n_paths, &scan->watch, &scan->error);
@@ -76,9 +106,7 @@ static void source_scanned(struct task *task)
         try_shared(scan->peer, scan->is_configured ? "" : scan->source->name, scan->found,
                    &scan->error);
     }
-    peer_release(scan->peer);
-    config_release(scan->config);
-    free(scan);
+    free_scan(scan);
 }
 
 static void confine(struct scan *scan)
@@ -102,8 +130,9 @@ static void confine(struct scan *scan)
 
 static bool check_paths(const Gpufeed__Open *source, struct error *error)
 {
-    if (!source->n_paths && (*source->name || source->published_id)) {
-        return fail(error, ERROR_NOT_FOUND, "%s", *source->name ? "" : "its arrays are gone");
+    if (!source->n_paths && *source->name) {
+        *error = (struct error){.code = ERROR_NOT_FOUND};
+        return false;
     }
     if (!source->n_paths || (source->n_paths > 1 && !source->is_list)) {
         return fail(error, ERROR_INVALID, "a source is one path, or a list of at least one file");
@@ -116,18 +145,43 @@ static bool check_paths(const Gpufeed__Open *source, struct error *error)
     return true;
 }
 
-struct dataset *find_published(const struct peer *peer, const char *name, uint64_t published_id)
+struct dataset *find_published(const struct peer *peer, uid_t owner, const char *name,
+                               uint64_t published_id)
 {
-    struct dataset *found = NULL;
     struct dataset *dataset = NULL;
     DL_FOREACH(peer->server->cache.datasets, dataset) {
-        if (dataset->is_published && dataset->signature == published_id &&
-            !strcmp(dataset->name, name) && access_may_see(peer, dataset) &&
-            (!found || dataset->owner == peer->identity.user)) {
-            found = dataset;
+        if (dataset->is_published && dataset->owner == owner &&
+            dataset->signature == published_id && !strcmp(dataset->name, name) &&
+            access_may_see(peer, dataset)) {
+            return dataset;
         }
     }
-    return found;
+    return NULL;
+}
+
+/* If it is gone, what has its name now lets the client tell that it has been replaced. */
+static void find_again(struct peer *peer, const Gpufeed__Open *source, source_callback *found)
+{
+    struct dataset *dataset =
+        find_published(peer, source->publisher, source->name, source->published_id);
+    const struct user *publisher = NULL;
+    LL_SEARCH_SCALAR(peer->server->users, publisher, id, source->publisher);
+    if (!dataset && publisher && publisher->is_offering) {
+        peer_refuse(peer, &(struct error){ERROR_BUSY, "its publisher may be bringing it back"});
+        return;
+    }
+    if (!dataset) {
+        dataset = cache_find_published(&peer->server->cache, source->publisher, source->name);
+    }
+    if (dataset && access_may_see(peer, dataset)) {
+        found(peer, dataset);
+        return;
+    }
+    struct error error = {ERROR_NOT_FOUND, "its arrays are gone"};
+    if (*source->name) {
+        error_set(&error, ERROR_NOT_FOUND, "nothing is published as '%s'", source->name);
+    }
+    peer_refuse(peer, &error);
 }
 
 static void begin_scan(struct peer *peer, const Gpufeed__Open *source,
@@ -161,13 +215,13 @@ void find_source(struct peer *peer, const Gpufeed__Open *source, source_callback
 {
     const struct server *server = peer->server;
     struct dataset *own = cache_find_published(&server->cache, peer->identity.user, source->name);
-    struct dataset *meant =
-        source->published_id ? find_published(peer, source->name, source->published_id) : NULL;
-    const struct configured_dataset *entry =
-        source->published_id ? NULL : access_find_name(server->config, source->name);
+    const struct configured_dataset *entry = access_find_name(server->config, source->name);
     struct error error;
-    if (meant || own) {
-        found(peer, meant ? meant : own);
+    peer->has_named_source = entry != NULL;
+    if (source->published_id) {
+        find_again(peer, source, found);
+    } else if (own) {
+        found(peer, own);
     } else if (entry && !access_admits(peer, entry)) {
         error_set(&error, ERROR_PERMISSION, "the dataset '%s' is for groups that you are not in",
                   entry->name);

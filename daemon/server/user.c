@@ -110,17 +110,15 @@ bool user_check_fields(const struct server *server, const struct user *user, siz
                 PUBLISHED_FIELDS_MAX);
 }
 
-uint64_t user_publishing_room(const struct server *server, const struct user *user)
+uint64_t user_publishing_room(const struct server *server, const struct user *user,
+                              const struct device *device)
 {
-    uint64_t budgets = 0;
-    for (size_t index = 0; index < server->devices->count; index++) {
-        budgets += server->devices->all[index]->ledger.budget;
-    }
     uint64_t used = uploads_bytes(&server->cache, user->id);
     const struct dataset *dataset = NULL;
     DL_FOREACH(server->cache.datasets, dataset) {
-        used += dataset->owner == user->id ? dataset_published_bytes(dataset) : 0;
+        used += dataset->owner == user->id ? dataset->published_bytes : 0;
     }
-    uint64_t limit = amount_of(server->config->limits.published_memory, budgets);
+    uint64_t limit = amount_of(server->config->limits.published_memory,
+                               MIN(device->ledger.budget, device->host->ledger.budget));
     return user->is_trusted ? UINT64_MAX : limit - MIN(limit, used);
 }

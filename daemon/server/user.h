@@ -32,5 +32,6 @@ MUST_CHECK bool user_check_buffers(const struct server *server, const struct use
 MUST_CHECK bool user_check_fields(const struct server *server, const struct user *user,
                                   size_t count, struct error *error);
 
-/* How many more bytes the user may publish. */
-uint64_t user_publishing_room(const struct server *server, const struct user *user);
+/* How much more the user may publish for a device, given that any of it may go to the host. */
+uint64_t user_publishing_room(const struct server *server, const struct user *user,
+                              const struct device *device);

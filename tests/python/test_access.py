@@ -147,6 +147,14 @@ def test_a_datasets_groups_govern_it_by_any_way(site):
     assert as_user(OUTSIDER, count, "open") == 100
 
 
+def test_a_dataset_that_comes_late_and_behind_a_link_is_governed_too(site):
+    site.reload(f"  - {{name: late, path: {site.folder}/late, groups: [{VISION}]}}")
+    (site.folder / "late").symlink_to(site.public / "mine")
+    assert is_refused(OUTSIDER, site.public / "mine")
+    pickled = as_user(MEMBER, lambda: pickle.dumps(gpufeed.open("late", device="cpu")))
+    assert as_user(MEMBER, lambda: len(pickle.loads(pickled))) == 1
+
+
 def test_nothing_leads_out_of_a_root(site):
     outside = site.folder / "outside"
     assert as_user(OUTSIDER, count, site.public / "mine") == 1
@@ -284,6 +292,17 @@ def test_published_names_are_each_users_own(site):
     as_user(OUTSIDER, publish_rows, "rows", 2)
     assert [as_user(user, first_row, "rows") for user in (MEMBER, OUTSIDER)] == [1, 2]
     assert names_seen() == ["rows", "rows"]
+    with pytest.raises(gpufeed.NotFoundError):
+        first_row("rows")
+
+
+def test_the_same_content_of_another_users_is_other_data(site):
+    as_user(MEMBER, publish_rows, "rows", 1, [AUDIO])
+    pickled = as_user(OUTSIDER, lambda: pickle.dumps(gpufeed.open("rows", device="cpu")))
+    as_user(VIEWER, publish_rows, "rows", 1, [AUDIO])
+    assert as_user(OUTSIDER, lambda: len(pickle.loads(pickled))) == 3
+    as_user(MEMBER, gpufeed.drop, "rows")
+    assert isinstance(as_user(OUTSIDER, pickle.loads, pickled), gpufeed.NotFoundError)
 
 
 def test_data_is_shared_with_groups_and_takes_no_files_place(site):
@@ -371,8 +390,10 @@ def test_each_user_has_limits(site):
     made, message = as_user(OUTSIDER, publications)
     assert (made, "limits.published_memory" in message) == (2, True)
     assert "past the limit of 64" in str(as_user(VIEWER, count, [site.public / "x.jpg"] * 5000))
+    tiny = {str(number): np.zeros(1) for number in range(300)}
+    assert "limits.published" in str(as_user(OUTSIDER, lambda: gpufeed.publish("x", tiny)))
     many = {str(number): np.zeros(1) for number in range(513)}
-    assert "512 published fields" in str(as_user(VIEWER, lambda: gpufeed.publish("", many)))
+    assert "512 published fields" in str(as_user(VIEWER, lambda: gpufeed.publish("x", many)))
     assert loaders() == (100, "")
 
 

@@ -209,10 +209,25 @@ def test_the_wait_is_bounded_and_uses_nothing_up(start_daemon, photos, monkeypat
     assert next(batches).indices.tolist() == list(range(60))
 
 
-def test_files_that_changed_meanwhile_are_an_error(start_daemon, photos):
+def test_any_process_that_published_the_data_brings_it_back(start_daemon):
+    daemon = start_daemon(*BUDGETS)
+    publish_and_leave("cpu")
+    old = gpufeed.publish("rows", ARRAYS, device="cpu")
+    daemon = replace(start_daemon, daemon)
+    assert_same(old["x"].numpy(), ARRAYS["x"])
+
+    new = gpufeed.publish("rows", {"y": np.arange(3)}, device="cpu", replace=True)
+    replace(start_daemon, daemon)
+    assert_same(new["y"].numpy(), np.arange(3))
+    assert_same(old["x"].numpy(), ARRAYS["x"])
+    assert len(gpufeed.open("rows")) == 3
+
+
+@pytest.mark.parametrize("change", [os.unlink, lambda path: os.utime(path, (0, 0))])
+def test_files_that_changed_meanwhile_are_an_error(start_daemon, photos, change):
     daemon = start_daemon(*BUDGETS)
     loader = gpufeed.open(photos, device="cpu").loader(7, transforms=CROPS)
-    (photos / "0/0.jpg").unlink()
+    change(photos / "0/0.jpg")
     replace(start_daemon, daemon)
     with pytest.raises(gpufeed.DataError, match="no longer the data that it was"):
         loader.peek()
@@ -414,11 +429,11 @@ def restart_after_faults(service, count, before_each):
 
 
 @pytest.mark.gpu
-def test_after_a_fault_nothing_on_that_gpu_is_trusted(fault, service, photos):
-    dataset = gpufeed.open(photos, device="cuda")
+def test_after_a_fault_nothing_that_the_gpu_reaches_is_trusted(fault, service, photos, device):
+    dataset = gpufeed.open(photos, device=device)
     expected = take(endless(dataset.loader(7, transforms=CROPS)), 9)
-    publish_and_leave("cuda")
-    gpufeed.publish("spared", ARRAYS, device="cuda")
+    publish_and_leave(device)
+    spared = gpufeed.publish("spared", ARRAYS, device=device)
 
     def scribble():
         for name, descriptor in service.store.items():
@@ -427,10 +442,11 @@ def test_after_a_fault_nothing_on_that_gpu_is_trusted(fault, service, photos):
 
     fault.touch()
     restarter = restart_after_faults(service, 1, scribble)
-    assert take(endless(dataset.loader(7, transforms=CROPS)), 9) == expected
+    assert_same(epoch(spared.loader(96, shuffle=False, device="cuda"), "y"), ARRAYS["y"])
     restarter.join()
+    assert take(endless(dataset.loader(7, transforms=CROPS)), 9) == expected
     assert {entry["name"] for entry in service.datasets()} == {str(photos), "spared"}
-    assert "rows: its memory on the GPU has been overwritten" in service.log_path.read_text()
+    assert "rows: its memory has been overwritten" in service.log_path.read_text()
 
 
 @pytest.mark.gpu
