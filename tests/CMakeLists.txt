@@ -28,6 +28,9 @@ target_link_options(test_reader PRIVATE LINKER:--wrap=io_uring_queue_init)
 set_property(TEST test_simulated_cuda PROPERTY FAIL_REGULAR_EXPRESSION)
 
 add_subdirectory(c_api)
+if(GPUFEED_SANITIZE)
+  add_subdirectory(failing)
+endif()
 
 add_test(NAME test_deb COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/packages/test_deb.sh
          ${PROJECT_BINARY_DIR} ${CMAKE_INSTALL_LIBDIR})

@@ -44,12 +44,12 @@ def wait_until(condition, what, seconds=60):
 class Daemon:
     """A `gpufeed serve` that must end cleanly, which under the sanitizers means with no leak."""
 
-    def __init__(self, *flags, prefix=(), socket_path=None):
+    def __init__(self, *flags, prefix=(), socket_path=None, program=PROGRAM):
         # Not under pytest's folder, whose paths are too long for a socket.
         self.folder = Path(tempfile.mkdtemp(prefix="gpufeed-test-"))
         self.socket = socket_path or str(self.folder / "socket")
         with (self.folder / "log").open("wb") as log:
-            command = [*prefix, PROGRAM, "serve", "--socket", self.socket, *flags]
+            command = [*prefix, program, "serve", "--socket", self.socket, *flags]
             self.process = subprocess.Popen(command, stdout=log, stderr=log)
         self._was_killed = False
         wait_until(self._listens, "the daemon listens")
@@ -93,6 +93,7 @@ class Daemon:
         shutil.rmtree(self.folder)
         assert self._was_killed or status == 0, log
         assert "simulated CUDA:" not in log, log
+        assert "ThreadSanitizer" not in log, log
 
     def __enter__(self):
         return self

@@ -32,14 +32,18 @@ static int check_context(void)
     return context_current()->failure;
 }
 
-int call_begin(bool needs_context)
+int call_begin(const char *function, bool needs_context)
 {
     /* Before the lock, which a forked child may have inherited in any state. */
     if (owner != getpid()) {
         return CUDA_NOT_INITIALIZED;
     }
+    int result = simulated_cuda_interference ? simulated_cuda_interference(function) : CUDA_OK;
+    if (result != CUDA_OK) {
+        return result;
+    }
     pthread_mutex_lock(&mutex);
-    int result = needs_context ? check_context() : CUDA_OK;
+    result = needs_context ? check_context() : CUDA_OK;
     if (result != CUDA_OK) {
         pthread_mutex_unlock(&mutex);
     }

@@ -26,6 +26,10 @@ int cuMemcpyBatchAsync_v2(void *const *targets, const void *const *sources, cons
                           size_t count, const struct cuda_copy_attributes *attributes,
                           const size_t *attribute_starts, size_t attribute_count,
                           cuda_stream stream);
+
+/* A program that exports this is asked before each call, which fails with any result but CUDA_OK.
+ */
+__attribute__((weak)) int simulated_cuda_interference(const char *function);
 #pragma GCC visibility pop
 
 #define GPU_BYTES (16 * GIB)
@@ -43,6 +47,7 @@ enum {
     CUDA_ILLEGAL_ADDRESS = 700,
     CUDA_ALREADY_REGISTERED = 712,
     CUDA_NOT_REGISTERED = 713,
+    CUDA_UNKNOWN = 999,
 };
 
 /* A GPU's primary context, which is the only kind. */
@@ -65,14 +70,14 @@ int refuse(int result, const char *function, const char *rule);
         }                                           \
     } while (0)
 
-int call_begin(bool needs_context);
+int call_begin(const char *function, bool needs_context);
 void call_end(const int *begun);
 
 /* Opens a function of the API, and holds the driver's lock until it returns. */
-#define BEGIN_CALL(needs_context)                                                   \
-    __attribute__((cleanup(call_end))) const int begun = call_begin(needs_context); \
-    if (begun != CUDA_OK) {                                                         \
-        return begun;                                                               \
+#define BEGIN_CALL(needs_context)                                                             \
+    __attribute__((cleanup(call_end))) const int begun = call_begin(__func__, needs_context); \
+    if (begun != CUDA_OK) {                                                                   \
+        return begun;                                                                         \
     }
 
 enum {
