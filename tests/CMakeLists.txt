@@ -30,6 +30,7 @@ set_property(TEST test_simulated_cuda PROPERTY FAIL_REGULAR_EXPRESSION)
 add_subdirectory(c_api)
 if(GPUFEED_SANITIZE)
   add_subdirectory(failing)
+  add_subdirectory(fuzz)
 endif()
 
 add_test(NAME test_deb COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/packages/test_deb.sh
