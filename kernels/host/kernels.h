@@ -7,9 +7,10 @@
 
 /*
  * Each also compiles a function for newer processors, chosen at run time: for AVX2, without FMA so
- * that results are the same, or for BMI2's shifts.
+ * that results are the same, or for BMI2's shifts. The choice is made before ThreadSanitizer has
+ * started, and would crash in it.
  */
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define VECTORIZED __attribute__((target_clones("avx2", "default")))
 #define SHIFTS_BITS __attribute__((target_clones("bmi2", "default")))
 #else
