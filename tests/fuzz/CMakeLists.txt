@@ -23,7 +23,7 @@ foreach(DEVICE cpu GPU-51515151-5151-5151-5151-515151515100)
   endforeach()
 endforeach()
 
-add_library(fuzzing STATIC folder.c play.c script.c ${generated}.c ${seeds})
+add_library(fuzzing STATIC descriptors.c folder.c play.c script.c ${generated}.c ${seeds})
 target_include_directories(fuzzing SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/proto)
 target_link_libraries(fuzzing PUBLIC server)
 

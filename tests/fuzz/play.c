@@ -7,15 +7,14 @@
 #include "daemon/server/peer.h"
 #include "daemon/server/server.h"
 #include "proto/messages.h"
+#include "tests/fuzz/descriptors.h"
 #include "tests/fuzz/folder.h"
 #include "tests/fuzz/fuzzer.h"
 #include "tests/fuzz/script.h"
 
-#include <dirent.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 #include <utlist.h>
 
@@ -23,6 +22,7 @@
 
 enum {
     CONNECTIONS = 6,
+    SLOTS_REMEMBERED = 16,
     /* A turn may start to watch a socket, or close one, of which only the next has news. */
     QUIET_TURNS = 2,
     PAUSE_MILLISECONDS_MAX = 50,
@@ -31,6 +31,9 @@ enum {
 struct connection {
     struct channel channel;
     uint64_t token;
+    uint64_t published_id;
+    uint32_t slots[SLOTS_REMEMBERED]; /* the first that it was lent */
+    size_t slot_count;
     bool is_garbled;
 };
 
@@ -40,22 +43,35 @@ static const char *folder;
 static struct server *server;
 static struct sockaddr_un address;
 static struct connection connections[CONNECTIONS];
-static int last_received = -1;
 
 /* ---- Listening ---- */
+
+static void note_slots(struct connection *connection, const Gpufeed__Group *group)
+{
+    for (size_t number = 0; number < group->n_batches; number++) {
+        const Gpufeed__Batch *batch = group->batches[number];
+        for (size_t index = 0; index < batch->n_arrays && connection->slot_count < SLOTS_REMEMBERED;
+             index++) {
+            connection->slots[connection->slot_count++] = batch->arrays[index]->slot;
+        }
+    }
+}
 
 static void note_reply(struct connection *connection, const Gpufeed__Reply *reply)
 {
     reply_kinds_seen |= UINT64_C(1) << reply->kind_case;
     if (reply->kind_case == GPUFEED__REPLY__KIND_DATASET) {
         connection->token = reply->dataset->token;
+        connection->published_id = reply->dataset->published_id;
+    } else if (reply->kind_case == GPUFEED__REPLY__KIND_GROUP) {
+        note_slots(connection, reply->group);
     } else if (reply->kind_case == GPUFEED__REPLY__KIND_ERROR) {
         EXPECT(reply->error->code && *reply->error->message);
     } else if (reply->kind_case == GPUFEED__REPLY__KIND_SEGMENT &&
                !reply->segment->classic_handle.len) {
-        close(last_received);
-        last_received = channel_take_descriptor(&connection->channel);
-        EXPECT(last_received >= 0);
+        descriptors_keep(channel_take_descriptor(&connection->channel), "");
+    } else if (reply->kind_case == GPUFEED__REPLY__KIND_KEEPSAKE) {
+        descriptors_keep(channel_take_descriptor(&connection->channel), reply->keepsake->name);
     }
 }
 
@@ -126,7 +142,21 @@ static char *confine(char *text)
     return path;
 }
 
-static void resolve(ProtobufCMessage *message)
+/* A script cannot know the daemon's numbers, so small ones stand for those that it was given. */
+static void resolve_number(const struct connection *sender, const char *name, void *value)
+{
+    uint64_t *wide = value;
+    uint32_t *narrow = value;
+    if (!strcmp(name, "token") && *wide < CONNECTIONS) {
+        *wide = connections[*wide].token;
+    } else if (!strcmp(name, "published_id") && *wide && *wide < CONNECTIONS) {
+        *wide = connections[*wide].published_id;
+    } else if (!strcmp(name, "slots") && *narrow < sender->slot_count) {
+        *narrow = sender->slots[*narrow];
+    }
+}
+
+static void resolve(const struct connection *sender, ProtobufCMessage *message)
 {
     for (unsigned number = 0; number < message->descriptor->n_fields; number++) {
         const ProtobufCFieldDescriptor *field = &message->descriptor->fields[number];
@@ -134,29 +164,14 @@ static void resolve(ProtobufCMessage *message)
         for (size_t index = 0; index < values.count; index++) {
             void *value = values.first + index * values.size;
             if (field->type == PROTOBUF_C_TYPE_MESSAGE) {
-                resolve(*(ProtobufCMessage **)value);
+                resolve(sender, *(ProtobufCMessage **)value);
             } else if (field->type == PROTOBUF_C_TYPE_STRING) {
                 *(char **)value = confine(*(char **)value);
-            } else if (!strcmp(field->name, "token") && *(uint64_t *)value < CONNECTIONS) {
-                *(uint64_t *)value = connections[*(uint64_t *)value].token;
+            } else {
+                resolve_number(sender, field->name, value);
             }
         }
     }
-}
-
-static int make_descriptor(Fuzz__Step__Descriptor kind)
-{
-    int ends[2] = {-1, -1};
-    if (kind == FUZZ__STEP__DESCRIPTOR__RECEIVED) {
-        ends[0] = dup(last_received);
-    } else if (kind == FUZZ__STEP__DESCRIPTOR__UNSEALED) {
-        ends[0] = memfd_create("unsealed", 0);
-        EXPECT(ftruncate(ends[0], 4096) == 0);
-    } else if (kind == FUZZ__STEP__DESCRIPTOR__PIPE) {
-        EXPECT(pipe(ends) == 0);
-        close(ends[1]);
-    }
-    return ends[0];
 }
 
 static void send_request(struct connection *connection, const Gpufeed__Request *request,
@@ -174,6 +189,7 @@ static void connect_anew(struct connection *connection, bool says_hello)
 {
     channel_close(&connection->channel);
     connection->is_garbled = false;
+    connection->slot_count = 0;
     connection->channel.socket = socket(AF_UNIX, SOCK_STREAM, 0);
     connection->channel.takes_descriptors = true;
     EXPECT(connect(connection->channel.socket, (struct sockaddr *)&address, sizeof address) == 0);
@@ -207,8 +223,8 @@ static void take_step(const Fuzz__Step *step)
     } else if (step->action_case != FUZZ__STEP__ACTION_REQUEST) {
         channel_close(&connection->channel);
     } else if (step->request->kind_case != GPUFEED__REQUEST__KIND_STOP) {
-        resolve(&step->request->base);
-        send_request(connection, step->request, make_descriptor(step->descriptor));
+        resolve(connection, &step->request->base);
+        send_request(connection, step->request, descriptors_make(step));
     }
     if (step->hurries) {
         uv_run(&server->loop, UV_RUN_NOWAIT);
@@ -221,7 +237,7 @@ static void take_step(const Fuzz__Step *step)
 
 static void stop_server(void)
 {
-    server_stop(server);
+    server_stop(server, true);
     server_run(server);
     server_destroy(server);
     folder_remove();
@@ -231,6 +247,8 @@ static void start_server(void)
 {
     struct error error;
     const struct amount budget = {.bytes = BUDGET_BYTES};
+    /* The server would speak to whatever service manager the fuzzer runs under. */
+    unsetenv("NOTIFY_SOCKET");
     folder = folder_create();
     EXPECT(address_from_path(&address, confine("/socket"), &error));
     struct server_options options = {.address = address, .devices = {budget, budget, .threads = 2}};
@@ -245,26 +263,13 @@ static void start_server(void)
     atexit(stop_server);
 }
 
-static size_t count_descriptors(void)
-{
-    size_t count = 0;
-    DIR *descriptors = opendir("/proc/self/fd");
-    EXPECT(descriptors);
-    while (readdir(descriptors)) {
-        count++;
-    }
-    closedir(descriptors);
-    return count;
-}
-
 static void clear_server(void)
 {
     for (size_t index = 0; index < CONNECTIONS; index++) {
         channel_close(&connections[index].channel);
-        connections[index].token = 0;
+        connections[index] = (struct connection){.channel.socket = -1};
     }
-    close(last_received);
-    last_received = -1;
+    descriptors_forget();
     settle();
     cache_clear(&server->cache);
     settle();
@@ -281,13 +286,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     if (!server) {
         start_server();
     }
-    size_t descriptors = count_descriptors();
+    size_t descriptors = descriptors_count();
     const Fuzz__Script *script = script_unpack(bytes, size);
     for (size_t index = 0; index < script->n_steps; index++) {
         take_step(script->steps[index]);
     }
     clear_server();
     script_forget();
-    EXPECT(count_descriptors() == descriptors);
+    EXPECT(descriptors_count() == descriptors);
     return 0;
 }

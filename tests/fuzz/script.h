@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-/* Like fprintf and abort, in a way that the fuzzer takes for a finding. */
+/* Aborts, in a way that the fuzzer takes for a finding. */
 #define EXPECT(condition) ((condition) ? (void)0 : expectation_failed(__func__, #condition))
 
 _Noreturn void expectation_failed(const char *function, const char *condition);
