@@ -13,7 +13,9 @@
 
 enum {
     /* A part-filled segment wastes no more than this share of the data, or of the budget. */
-    SEGMENTS_AT_LEAST = 32
+    SEGMENTS_AT_LEAST = 32,
+    /* Past this many, segments grow, so that a size that is only claimed makes no vast table. */
+    SEGMENTS_AT_MOST = 1 << 20,
 };
 
 uint64_t region_choose_segment_bytes(const struct device *device, uint64_t expected)
@@ -36,7 +38,8 @@ struct region *region_create(struct device *device, const char *name, uint64_t c
     region->capacity = round_up(capacity, device->granularity);
     region->limit = region->capacity;
     region->purpose = FOR_CACHE;
-    region->segment_bytes = segment_bytes;
+    region->segment_bytes =
+        MAX(segment_bytes, round_up(capacity / SEGMENTS_AT_MOST, device->granularity));
     region->segment_count = divide_up(region->capacity, region->segment_bytes);
     region->segments = allocate(region->segment_count, sizeof *region->segments, error);
     if (!region->segments) {

@@ -25,6 +25,14 @@ static void a_new_region_takes_no_memory(void **state)
     region_destroy(region);
 }
 
+static void a_vast_region_has_a_table_of_bounded_size(void **state)
+{
+    struct region *region = region_create(host, "", 1024 * (1024 * GIB), SEGMENT, &error);
+    assert_succeeds(region);
+    assert_true(region->segment_count * sizeof *region->segments <= 8 * MIB);
+    region_destroy(region);
+}
+
 static void the_host_backs_only_what_is_written(void **state)
 {
     struct region *region = create(host, 8 * SEGMENT);
@@ -141,6 +149,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_new_region_takes_no_memory),
+        TEST(a_vast_region_has_a_table_of_bounded_size),
         TEST(the_host_backs_only_what_is_written),
         TEST(a_gpu_backs_from_the_start_with_no_gaps),
         TEST(the_last_segment_is_no_larger_than_it_must_be),
