@@ -246,8 +246,13 @@ enum flow channel_receive(struct channel *channel, const ProtobufCMessageDescrip
 
     const uint8_t *bytes = channel->inbox + channel->inbox_begin + LENGTH_BYTES;
     channel->inbox_begin += LENGTH_BYTES + length;
+    errno = 0;
     *message = channel->message_limit ? message_unpack_warily(type, bytes, length)
                                       : protobuf_c_message_unpack(type, NULL, length, bytes);
+    if (!*message && errno == ENOMEM) {
+        error_set(error, ERROR_MEMORY, "out of memory");
+        return FLOW_FAILED;
+    }
     if (channel->inbox_begin == channel->inbox_end && channel->inbox_capacity > MIB) {
         free(channel->inbox);
         channel->inbox = NULL;

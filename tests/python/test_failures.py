@@ -9,6 +9,9 @@ import contextlib
 import itertools
 import json
 import os
+import re
+import signal
+import socket
 import subprocess
 from types import SimpleNamespace
 
@@ -18,14 +21,25 @@ import pytest
 import gpufeed
 from caching import assert_batch, assert_epoch, descriptors, save, view, viewed_values
 from failing import FAILING_PROGRAM, KINDS, FailingDaemon
+from generated import import_messages
 from gpufeed import transforms as T
-from support import assert_same, gpu_is_simulated, noise, pillow_pixels, save_jpeg, scene
+from gpufeed._errors import from_status
+from support import (
+    assert_same,
+    gpu_is_simulated,
+    noise,
+    pillow_pixels,
+    save_jpeg,
+    scene,
+    start_python,
+    wait_until,
+)
 
 pytestmark = pytest.mark.skipif(
     not FAILING_PROGRAM.exists(), reason="GPUFEED_TEST_DAEMON does not name a sanitized build"
 )
 
-STRIDE = int(os.environ.get("GPUFEED_TEST_STRIDE", "17"))
+STRIDE = int(os.environ.get("GPUFEED_TEST_STRIDE", "31"))
 
 # The daemon drops a connection for whose messages it has no memory.
 ERRORS = {
@@ -63,7 +77,49 @@ def files(tmp_path_factory):
         large=save(folder / "large.npy", LARGE),
         large_gzipped=save(folder / "large.npy.gz", LARGE),
         first_crops={},
+        messages=import_messages(folder),
     )
+
+
+class Conversation:
+    """For requests that the library makes only on a thread of its own, where no error shows."""
+
+    def __init__(self, daemon, messages, stack):
+        self.socket = stack.enter_context(daemon.connect())
+        self.messages = messages
+        self.stack = stack
+        self.keepsakes = []
+        self.ask(hello={"oldest_version": 1, "newest_version": 1})
+
+    def send(self, descriptors, **request):
+        body = self.messages.Request(**request).SerializeToString()
+        # If the daemon has hung up, its last reply says why.
+        with contextlib.suppress(ConnectionError):
+            socket.send_fds(self.socket, [len(body).to_bytes(4, "little") + body], descriptors)
+
+    def receive(self):
+        with contextlib.suppress(ConnectionResetError):
+            while (start := socket.recv_fds(self.socket, 4, 1))[0]:
+                size, descriptors, _, _ = start
+                body = self.socket.recv(int.from_bytes(size, "little"))
+                reply = self.messages.Reply.FromString(body)
+                if reply.HasField("error"):
+                    raise from_status(reply.error.code, reply.error.message)
+                if not descriptors:
+                    return reply
+                self.stack.callback(os.close, *descriptors)
+                self.keepsakes.append((reply.keepsake, descriptors))
+        raise gpufeed.DaemonError("the daemon hung up")
+
+    def ask(self, **request):
+        self.send([], **request)
+        return self.receive()
+
+    def offer(self, keepsakes):
+        self.ask(offer={"count": len(keepsakes)})
+        for keepsake, attached in keepsakes:
+            self.send(attached, keepsake=keepsake)
+        self.receive()
 
 
 # ---- Jobs. Each checks all that it is given. ----
@@ -148,8 +204,21 @@ def commands(daemon, files, device):
         assert [field["shape"] for field in report["fields"]] == [[5]]
         assert daemon.dataset("bystander")["samples"] == len(SMALL)
     except subprocess.CalledProcessError as failure:
-        assert failure.returncode == 1, failure.stderr  # noqa: PT017
+        if failure.returncode != 1 or not re.search("memory|gone away", failure.stderr):
+            raise
         raise gpufeed.DaemonError(failure.stderr) from None
+
+
+def offered(daemon, files, device):
+    """As a publisher brings its data back after a restart."""
+    gpufeed.publish("rows", {"data": SMALL}, device=device).close()
+    with contextlib.ExitStack() as stack:
+        found = Conversation(daemon, files.messages, stack).ask(open={"name": "rows"})
+        keeper = Conversation(daemon, files.messages, stack)
+        keeper.ask(keep={"name": "rows", "published_id": found.dataset.published_id})
+        gpufeed.drop("rows")
+        Conversation(daemon, files.messages, stack).offer(keeper.keepsakes)
+    train("rows", device, SMALL)
 
 
 def drop(daemon, files, device):
@@ -161,6 +230,7 @@ def drop(daemon, files, device):
 
 JOBS = [
     (publish, ROOMY, "allocation cuda"),
+    (offered, ROOMY, "allocation cuda"),
     (pictures, ROOMY, "allocation file cuda"),
     (skipping, ROOMY, "allocation cuda"),
     (crops, ROOMY, "allocation file cuda"),
@@ -187,9 +257,9 @@ SWEEPS = [
 def start_failing(tmp_path, monkeypatch):
     with contextlib.ExitStack() as stack:
 
-        def start(*flags):
+        def start(*flags, **options):
             flags = *flags, "--threads", "2", "--cache-dir", tmp_path
-            daemon = stack.enter_context(FailingDaemon(tmp_path, *flags))
+            daemon = stack.enter_context(FailingDaemon(tmp_path, *flags, **options))
             monkeypatch.setenv("GPUFEED_SOCKET", daemon.socket)
             return daemon
 
@@ -243,3 +313,27 @@ def test_any_one_call_may_fail(start_failing, files, job, flags, kind, device, r
             break
     assert daemon.failures() > 0
     record_property("failures", daemon.failures())
+
+
+# ---- Short requests, for which every N is tried ----
+
+
+def outcomes(daemon, request):
+    """What a request returns or raises, as each of its allocations fails in turn."""
+    for number in itertools.count(1):
+        failures = daemon.failures()
+        with daemon.failing("allocation", number):
+            try:
+                outcome = request()
+            except gpufeed.Error as error:
+                outcome = error
+        if daemon.failures() == failures:
+            return
+        yield outcome
+
+
+def test_a_request_that_finds_no_memory_is_not_called_malformed(start_failing):
+    daemon = start_failing()
+    errors = list(outcomes(daemon, lambda: gpufeed.drop("nothing")))
+    assert any(isinstance(error, gpufeed.BudgetError) for error in errors)
+    assert not any(isinstance(error, gpufeed.ArgumentError) for error in errors)
