@@ -337,3 +337,12 @@ def test_a_request_that_finds_no_memory_is_not_called_malformed(start_failing):
     errors = list(outcomes(daemon, lambda: gpufeed.drop("nothing")))
     assert any(isinstance(error, gpufeed.BudgetError) for error in errors)
     assert not any(isinstance(error, gpufeed.ArgumentError) for error in errors)
+
+
+def test_a_report_comes_whole_or_not_at_all(start_failing):
+    daemon = start_failing()
+    dataset = gpufeed.publish("rows", {"data": SMALL}, device="cpu")
+    whole = dataset.load()
+    reports = list(outcomes(daemon, dataset.load))
+    assert any(isinstance(report, gpufeed.BudgetError) for report in reports)
+    assert all(report == whole or isinstance(report, gpufeed.Error) for report in reports)
