@@ -119,6 +119,9 @@ bool column_prepare_replica(struct column *column, struct device *device, uint64
 
 bool column_prepare(struct column *column, struct device *device, struct error *error)
 {
+    /* A device that refused memory is asked once more for each client that comes with a need. */
+    device->full_until = 0;
+    device->host->full_until = 0;
     if (column->field->layout == LAYOUT_WHOLE && !column->unpacking.failure) {
         column->unpacking.failure = allocate(1, sizeof(struct error), error);
         if (!column->unpacking.failure) {

@@ -55,6 +55,11 @@ static bool run_out_of_room(const struct upload *upload, uint64_t chunk, struct 
     ledger_note_refusal(&device->ledger, left);
     ledger_note_refusal(&device->host->ledger, column_chunk_bytes(column, chunk));
 
+    if (uv_hrtime() < device->host->full_until) {
+        return fail(error, ERROR_MEMORY,
+                    "the system refused the daemon memory for field '%s'; its log says why",
+                    column->field->name);
+    }
     bool is_card_full = uv_hrtime() < device->full_until;
     return fail(error, ERROR_MEMORY,
                 "the cache ran out of room at field '%s'%s; published data must fit, so start the "

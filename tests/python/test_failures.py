@@ -346,3 +346,16 @@ def test_a_report_comes_whole_or_not_at_all(start_failing):
     reports = list(outcomes(daemon, dataset.load))
     assert any(isinstance(report, gpufeed.BudgetError) for report in reports)
     assert all(report == whole or isinstance(report, gpufeed.Error) for report in reports)
+
+
+def test_a_refusal_by_the_system_is_named_and_costs_the_next_client_nothing(start_failing):
+    def publish_anew():
+        gpufeed.publish(f"rows-{next(numbers)}", {"data": SMALL}, device="cpu").close()
+
+    daemon = start_failing()
+    numbers = itertools.count()
+    messages = set()
+    for outcome in outcomes(daemon, publish_anew):
+        messages.add(str(outcome))
+        publish_anew()
+    assert "the system refused the daemon memory for field 'data'; its log says why" in messages
