@@ -8,6 +8,7 @@
 #include "daemon/core/memfd.h"
 #include "proto/channel.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -80,12 +81,13 @@ static bool refuse_as_damaged(struct error *error)
 static const struct record *map_record(int descriptor, int seals, struct error *error)
 {
     uint64_t bytes = 0;
-    const struct record *record = MAP_FAILED;
-    if (memfd_check(descriptor, seals, &bytes) && bytes >= sizeof *record) {
-        record = mmap(NULL, bytes, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    }
-    if (record == MAP_FAILED) {
+    if (!memfd_check(descriptor, seals, &bytes) || bytes < sizeof(struct record)) {
         refuse_as_damaged(error);
+        return NULL;
+    }
+    const struct record *record = mmap(NULL, bytes, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (record == MAP_FAILED) {
+        error_set_system(error, errno, "cannot map its record");
         return NULL;
     }
     if (record->layout != RECORD_LAYOUT) {
@@ -135,10 +137,12 @@ static bool describe(struct restoring *restoring, struct error *error)
 {
     const struct record *record = restoring->record;
     const uint8_t *packed = (const uint8_t *)record + record_description_offset(record);
+    errno = 0;
     Gpufeed__Publish *description = (Gpufeed__Publish *)message_unpack_warily(
         &gpufeed__publish__descriptor, packed, record->description_bytes);
     if (!description) {
-        return refuse_as_damaged(error);
+        return errno == ENOMEM ? fail(error, ERROR_MEMORY, "out of memory")
+                               : refuse_as_damaged(error);
     }
     struct catalog *catalog = rebuild_catalog(record, description, error);
     const struct identity recorded = {record->owner, record->publisher, {0}};
