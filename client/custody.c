@@ -202,7 +202,9 @@ static struct ward *try_orphans(struct ward *orphans)
         if (present(ward, &error)) {
             continue;
         }
-        bool may_pass = error.code == ERROR_CONNECTION || error.code == ERROR_BUSY;
+        /* This is the only copy, so want of memory is worth waiting out too. */
+        bool may_pass = error.code == ERROR_CONNECTION || error.code == ERROR_BUSY ||
+                        error.code == ERROR_MEMORY;
         if (may_pass && monotonic_nanoseconds() < ward->deadline) {
             LL_PREPEND2(left, ward, next_orphan);
         } else {

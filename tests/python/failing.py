@@ -14,11 +14,11 @@ CALLS, DOOMED, FAILURES = range(3)
 
 
 class FailingDaemon(Daemon):
-    def __init__(self, folder, *flags):
+    def __init__(self, folder, *flags, **options):
         path = folder / "countdown"
         self._countdowns = np.memmap(path, np.uint64, "w+", shape=(len(KINDS), 3))
         prefix = "env", f"GPUFEED_TEST_COUNTDOWN={path}"
-        super().__init__(*flags, prefix=prefix, program=FAILING_PROGRAM)
+        super().__init__(*flags, prefix=prefix, program=FAILING_PROGRAM, **options)
 
     @property
     def is_failing(self):

@@ -359,3 +359,32 @@ def test_a_refusal_by_the_system_is_named_and_costs_the_next_client_nothing(star
         messages.add(str(outcome))
         publish_anew()
     assert "the system refused the daemon memory for field 'data'; its log says why" in messages
+
+
+def test_a_publisher_offers_its_data_again_if_there_was_no_memory(start_failing):
+    daemon = start_failing()
+    code = """
+        import gpufeed, numpy, sys
+        gpufeed.publish("rows", {"data": numpy.arange(5)}, device="cpu")
+        print(flush=True)
+        sys.stdin.read()
+    """
+    patient = {**os.environ, "GPUFEED_RECONNECT_SECONDS": "60"}
+    failures = ""
+    with start_python(code, stdin=subprocess.PIPE, env=patient) as publisher:
+        publisher.stdout.readline()
+        for number in 20, 30, 40:
+            try:
+                publisher.send_signal(signal.SIGSTOP)
+                os.waitpid(publisher.pid, os.WUNTRACED)
+                daemon.kill()
+                daemon = start_failing(socket_path=daemon.socket)
+                with daemon.failing("allocation", number):
+                    publisher.send_signal(signal.SIGCONT)
+                    wait_until(daemon.failures, "an allocation fails")
+            finally:
+                publisher.send_signal(signal.SIGCONT)
+            failures += daemon.last_failure()
+            wait_until(lambda own=daemon: own.status()["datasets"], "the data is back", seconds=10)
+            train("rows", "cpu", np.arange(5))
+    assert "restore_offered" in failures
