@@ -17,7 +17,8 @@
 
 /* Groups are planned and cross the bus while others are in the kernels. */
 enum {
-    CUDA_LANES = 4
+    CUDA_LANES = 4,
+    LANES_SHARE_OF_BUDGET = 8,
 };
 
 struct cuda_device {
@@ -361,7 +362,11 @@ struct device *cuda_device_create(uv_loop_t *loop, int ordinal, struct amount bu
     pthread_mutex_init(&gpu->mutex, NULL);
 
     if (describe(gpu, budget, error)) {
-        gpu->device.pool = pool_create(loop, "gpu", CUDA_LANES, error);
+        /* A lane takes a page at least, and all of them are to leave a small budget to the slots.
+         */
+        uint64_t lanes =
+            gpu->device.ledger.budget / LANES_SHARE_OF_BUDGET / gpu->device.granularity;
+        gpu->device.pool = pool_create(loop, "gpu", (unsigned)clamp(lanes, 1, CUDA_LANES), error);
     }
     if (!gpu->device.pool) {
         cuda_destroy(&gpu->device);

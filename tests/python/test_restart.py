@@ -380,9 +380,14 @@ def test_many_kills_lose_repeat_and_spoil_nothing(service, photos, device):
     dataset = gpufeed.open({"image": files, "x": ARRAYS["x"][:60]}, device=device)
     loader = dataset.loader(7, transforms=CROPS)
     draw = random.Random(0)
+    found = []
 
     def kill_again_and_again():
-        for _ in range(kills):
+        for kill in range(kills):
+            # On a slow machine, deaths in a row with no batch between would be blamed on one.
+            if kill % 5 == 4:
+                count = len(found)
+                wait_until(lambda count=count: len(found) > count, "a batch has come")
             # Some die as they take the cache over, and some as they make up for a lost segment.
             if draw.random() < 0.8:
                 service.is_ready.wait(60)
@@ -395,7 +400,6 @@ def test_many_kills_lose_repeat_and_spoil_nothing(service, photos, device):
 
     killer = threading.Thread(target=kill_again_and_again)
     killer.start()
-    found = []
     batches = endless(loader)
     while killer.is_alive():
         found.append(hash(next(batches)))

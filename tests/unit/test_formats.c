@@ -26,7 +26,12 @@ static void an_unreadable_file_is_a_matter_of_permission(void **state)
     catalog = format_scan("x.idx", NULL, &error);
     setfsuid(geteuid());
     assert_null(catalog);
-    assert_string_equal(error.message, "x.idx: cannot open it: Permission denied");
+    char expected[ERROR_MESSAGE_SIZE];
+    snprintf(expected, sizeof expected,
+             "x.idx: cannot open it: Permission denied; the daemon runs as user %u, who must be "
+             "able to read it",
+             geteuid());
+    assert_string_equal(error.message, expected);
     assert_int_equal(error.code, ERROR_PERMISSION);
 }
 
