@@ -1,6 +1,6 @@
 /*
- * A keeper holds descriptors for the next daemon, as systemd's descriptor store does. They come back
- * as keepsakes. cache/record.h says what they are and how they are named.
+ * A keeper holds descriptors for the next daemon, as systemd's descriptor store does. They come
+ * back as keepsakes. cache/record.h says what they are and how they are named.
  */
 #pragma once
 

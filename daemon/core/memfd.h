@@ -1,4 +1,4 @@
-/* Files in memory that are safe to map: a peer that shrank one would kill the daemon with SIGBUS. */
+/* Files in memory that are safe to map: a peer that shrank one would cause a SIGBUS. */
 #pragma once
 
 #include "base/error.h"

@@ -1,4 +1,4 @@
-/* What the daemon and systemd say to each other. With no service manager, all of it does nothing. */
+/* What the daemon and systemd say to each other. With no service manager, it does nothing. */
 #pragma once
 
 #include "base/error.h"

@@ -108,7 +108,8 @@ static inline void start_daemon(void)
         _exit(EXIT_FAILURE);
     }
     const gf_client_options options = {GF_OPTIONS(gf_client_options), .socket = socket_path,
-                                       .interrupted = read_flag, .context = &is_impatient, .reconnect_seconds = 0.05};
+                                       .interrupted = read_flag, .context = &is_impatient,
+                                       .reconnect_seconds = 0.05};
     while (gf_client_connect(&options, &client) != GF_OK) {
         assert_int_equal(waitpid(daemon_process, NULL, WNOHANG), 0);
         usleep(2000);
