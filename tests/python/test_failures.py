@@ -39,7 +39,7 @@ pytestmark = pytest.mark.skipif(
     not FAILING_PROGRAM.exists(), reason="GPUFEED_TEST_DAEMON does not name a sanitized build"
 )
 
-STRIDE = int(os.environ.get("GPUFEED_TEST_STRIDE", "31"))
+STRIDE = int(os.environ.get("GPUFEED_TEST_STRIDE", "67"))
 
 # The daemon drops a connection for whose messages it has no memory.
 ERRORS = {

@@ -100,7 +100,9 @@ class Terminal:
 
     def assert_leaves(self):
         wait_until(lambda: LEAVE in self.output().rpartition(ENTER)[2], "it leaves", 20)
-        assert self.process.wait(60) == 0
+        # It cannot end while a long last frame waits to be read.
+        wait_until(lambda: self.output() and self.process.poll() is not None, "it ends")
+        assert self.process.returncode == 0
         assert termios.tcgetattr(self.master) == self.settings
 
     def __enter__(self):
