@@ -127,11 +127,36 @@ static bool add_paths(Gpufeed__Open *request, const char *const *paths, size_t c
     return request->paths != NULL;
 }
 
+/* Neighbours of one name are one option with several values. All is in one allocation. */
+static bool add_options(Gpufeed__Open *request, const gf_option *given, size_t count,
+                        struct error *error)
+{
+    request->options = allocate(
+        count, sizeof(Gpufeed__Option *) + sizeof(Gpufeed__Option) + sizeof(char *), error);
+    if (!request->options) {
+        return false;
+    }
+    Gpufeed__Option *next = (Gpufeed__Option *)(request->options + count);
+    char **values = (char **)(next + count);
+    Gpufeed__Option *option = NULL;
+    for (size_t index = 0; index < count; index++) {
+        char *name = wire_text(given[index].name);
+        if (!option || strcmp(option->name, name) != 0) {
+            option = request->options[request->n_options++] = next++;
+            gpufeed__option__init(option);
+            option->name = name;
+            option->values = values + index;
+        }
+        option->values[option->n_values++] = wire_text(given[index].value);
+    }
+    return true;
+}
+
 static bool describe_source(Gpufeed__Open *request, const char *source,
                             const gf_open_options *options, struct error *error)
 {
     request->fields = allocate_selections(options->field_count, error);
-    if (!request->fields) {
+    if (!request->fields || !add_options(request, options->options, options->option_count, error)) {
         return false;
     }
     for (; request->n_fields < options->field_count; request->n_fields++) {
@@ -155,6 +180,7 @@ static void free_source(Gpufeed__Open *request)
     }
     free((void *)request->paths);
     free((void *)request->fields);
+    free((void *)request->options);
 }
 
 gf_status gf_dataset_open(const gf_client *client, const char *source, const gf_open_options *given,

@@ -1,9 +1,10 @@
 # One library for each layer, which links only the layers below it.
 pkg_check_modules(UV REQUIRED IMPORTED_TARGET libuv)
 pkg_check_modules(URING REQUIRED IMPORTED_TARGET liburing)
-pkg_check_modules(CODEC_LIBRARIES REQUIRED IMPORTED_TARGET libjpeg zlib)
-pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
-pkg_check_modules(SERVER_LIBRARIES REQUIRED IMPORTED_TARGET jansson libsystemd yaml-0.1)
+pkg_check_modules(CODEC_LIBRARIES REQUIRED IMPORTED_TARGET libjpeg libpng libtiff-4 libwebp
+                  libwebpdemux blosc libdeflate libisal liblz4 liblzf libzstd zlib)
+pkg_check_modules(FORMAT_LIBRARIES REQUIRED IMPORTED_TARGET jansson libxxhash)
+pkg_check_modules(SERVER_LIBRARIES REQUIRED IMPORTED_TARGET libsystemd yaml-0.1)
 
 function(add_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.c)
@@ -15,8 +16,8 @@ add_layer(core base PkgConfig::UV)
 add_layer(device core kernels)
 add_layer(io core PkgConfig::URING)
 add_layer(codecs core m PkgConfig::CODEC_LIBRARIES)
-add_layer(formats codecs PkgConfig::XXHASH)
-add_layer(cache formats io device proto)
+add_layer(formats codecs io PkgConfig::FORMAT_LIBRARIES)
+add_layer(cache formats device proto)
 add_layer(feed cache)
 add_layer(server feed PkgConfig::SERVER_LIBRARIES)
 

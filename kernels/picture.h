@@ -1,13 +1,15 @@
-/* What must be known about a cached image to plan its decoding without reading it. */
+/* What must be known about a cached sample whose shape varies, to plan its use without reading it.
+ */
 #pragma once
 
 #include <stdint.h>
 
 enum picture_form {
-    PICTURE_PIXELS,       /* rows of RGB bytes */
+    PICTURE_PIXELS,       /* its elements, in C order */
     PICTURE_INDEXED_JPEG, /* see kernels/jpeg_index.h */
 };
 
+/* See daemon/codecs/varying.h for which axes the sizes stand for. */
 struct picture {
     uint32_t width;
     uint32_t height;
@@ -16,4 +18,7 @@ struct picture {
     uint8_t components;
     uint8_t luma_across;
     uint8_t luma_down;
+    /* For volumes. */
+    uint16_t depth;
+    uint16_t channels;
 };

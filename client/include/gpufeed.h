@@ -255,12 +255,20 @@ typedef struct gf_selection {
     const char *stored; /* the field's name in the source; NULL if it is the same */
 } gf_selection;
 
+/* How to read files, such as {"mode", "gray"}. Give "classes" once for each class. */
+typedef struct gf_option {
+    const char *name;
+    const char *value;
+} gf_option;
+
 typedef struct gf_open_options {
     size_t size;
     const gf_selection *fields; /* by default, all */
     size_t field_count;
     const char *const *files; /* a list of files, in place of `source` */
     size_t file_count;
+    const gf_option *options;
+    size_t option_count;
 } gf_open_options;
 
 /*
@@ -328,7 +336,7 @@ const gf_dataset_info *gf_dataset_describe(const gf_dataset *dataset);
 const gf_field *gf_dataset_field(const gf_dataset *dataset, size_t index);
 
 /*
- * The paths of `count` samples from `first` on, at most 65,536 at a time. Release the list,
+ * The paths or keys of `count` samples from `first` on, at most 65,536 at a time. Release the list,
  * strings and all, with one free().
  */
 GF_MUST_CHECK gf_status gf_dataset_names(const gf_dataset *dataset, uint64_t first, size_t count,

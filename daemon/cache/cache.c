@@ -157,6 +157,15 @@ static bool are_equal(const struct dataset *one, const struct dataset *other)
     return true;
 }
 
+static struct dataset *take_up(struct cache *cache, struct dataset *dataset)
+{
+    dataset_retain(dataset);
+    dataset->used_at = ++cache->clock;
+    limit_forgotten(cache);
+    record_update(dataset);
+    return dataset;
+}
+
 struct dataset *cache_adopt_unnamed(struct cache *cache, struct dataset *dataset)
 {
     struct dataset *equal = NULL;
@@ -173,16 +182,11 @@ struct dataset *cache_adopt_unnamed(struct cache *cache, struct dataset *dataset
     } else {
         DL_APPEND(cache->datasets, dataset);
     }
-    dataset_retain(dataset);
-    dataset->used_at = ++cache->clock;
-    limit_forgotten(cache);
-    record_update(dataset);
-    return dataset;
+    return take_up(cache, dataset);
 }
 
-struct dataset *cache_adopt(struct cache *cache, struct dataset *dataset)
+static struct dataset *give_name(struct cache *cache, struct dataset *dataset)
 {
-    dataset = cache_adopt_unnamed(cache, dataset);
     if (*dataset->name && !dataset->is_current) {
         struct dataset *other = NULL;
         struct dataset *following = NULL;
@@ -196,6 +200,23 @@ struct dataset *cache_adopt(struct cache *cache, struct dataset *dataset)
         record_update(dataset);
     }
     return dataset;
+}
+
+struct dataset *cache_adopt(struct cache *cache, struct dataset *dataset)
+{
+    return give_name(cache, cache_adopt_unnamed(cache, dataset));
+}
+
+struct dataset *cache_recall(struct cache *cache, uint64_t origin, uint64_t version)
+{
+    struct dataset *dataset = NULL;
+    DL_FOREACH(cache->datasets, dataset) {
+        if (dataset->origin == origin && dataset->version == version && !dataset->is_published &&
+            !dataset_lacks_files(dataset)) {
+            return give_name(cache, take_up(cache, dataset));
+        }
+    }
+    return NULL;
 }
 
 struct dataset *cache_find_published(const struct cache *cache, uid_t owner, const char *name)

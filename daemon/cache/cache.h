@@ -40,6 +40,9 @@ struct dataset *cache_adopt(struct cache *cache, struct dataset *dataset);
 /* The same, but it displaces nothing, and lives only while it is referenced. */
 struct dataset *cache_adopt_unnamed(struct cache *cache, struct dataset *dataset);
 
+/* As cache_adopt would, for a catalog that is only listed, if an equal one has been described. */
+struct dataset *cache_recall(struct cache *cache, uint64_t origin, uint64_t version);
+
 /* Disposes of a dataset that was never adopted, off the loop. */
 void cache_discard(struct cache *cache, struct dataset *dataset);
 

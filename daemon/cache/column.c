@@ -2,6 +2,8 @@
 
 #include "base/memory.h"
 #include "daemon/cache/record.h"
+#include "daemon/cache/windows.h"
+#include "daemon/formats/rows.h"
 
 #include <stdlib.h>
 
@@ -12,6 +14,28 @@
 /* What an index adds to a typical photograph. */
 #define JPEG_INDEX_PERCENT 7
 
+static uint64_t choose_chunk_rows(const struct column *column)
+{
+    const struct field *field = column->field;
+    if (!column->is_dense) {
+        return 1;
+    }
+    if (!column->row_bytes) {
+        return MAX(field->rows, 1);
+    }
+    /* A small member of a large record takes the whole record to read. */
+    uint64_t read_bytes = MAX(field->encoding.record_bytes, column->row_bytes);
+    uint64_t granule = rows_granule(field);
+    return granule
+               ? granule
+               : MAX(divide_up(CHUNK_BYTES, read_bytes), divide_up(field->rows, CHUNK_COUNT_MAX));
+}
+
+static uint64_t expand(const struct field *field, uint64_t bytes)
+{
+    return (uint64_t)MIN((double)bytes * field->expansion, (double)SIZE_LIMIT);
+}
+
 void column_initialize(struct column *column, struct dataset *dataset, const struct field *field,
                        const struct devices *devices)
 {
@@ -19,16 +43,11 @@ void column_initialize(struct column *column, struct dataset *dataset, const str
     uint64_t row_bytes = 0;
     column->is_dense = shape_bytes(&field->encoding.shape, 1, &row_bytes);
     column->row_bytes = column->is_dense ? row_bytes : 0;
-    if (!column->is_dense) {
-        column->chunk_rows = 1;
-    } else if (!column->row_bytes) {
-        column->chunk_rows = MAX(field->rows, 1);
-    } else {
-        /* A small member of a large record takes the whole record to read. */
-        uint64_t read_bytes = MAX(field->encoding.record_bytes, column->row_bytes);
-        column->chunk_rows =
-            MAX(divide_up(CHUNK_BYTES, read_bytes), divide_up(field->rows, CHUNK_COUNT_MAX));
-    }
+    column->stored_bytes = column->is_dense || field->problem
+                               ? field->rows * column->row_bytes
+                               : expand(field, rows_stored_bytes(dataset->catalog, field));
+    column->is_banded = column->row_bytes && rows_granule(field) > 1;
+    column->chunk_rows = choose_chunk_rows(column);
     column->chunk_count = divide_up(field->rows, column->chunk_rows);
 }
 
@@ -47,13 +66,16 @@ void column_finalize(struct column *column)
 
 uint64_t column_stored_row_bytes(const struct column *column)
 {
-    return column->is_dense ? column->row_bytes : column->dataset->file_bytes / column->field->rows;
+    return column->is_dense ? column->row_bytes
+                            : column->stored_bytes / MAX(column->field->rows, 1);
 }
 
 uint64_t column_cached_bytes(const struct column *column)
 {
-    uint64_t bytes = column->field->rows * column_stored_row_bytes(column);
-    return column->is_dense ? bytes : bytes + bytes * JPEG_INDEX_PERCENT / 100;
+    bool is_indexed =
+        column->field->expansion == 1 && column->field->encoding.chain[0] == codec_image;
+    return column->stored_bytes +
+           (is_indexed ? column->stored_bytes * JPEG_INDEX_PERCENT / 100 : 0);
 }
 
 void column_settle_purpose(const struct column *column, const struct device *device)
@@ -63,15 +85,10 @@ void column_settle_purpose(const struct column *column, const struct device *dev
     region->purpose = must_fit ? FOR_KEEPS : FOR_CACHE;
 }
 
-static uint64_t stored_bytes(const struct column *column)
-{
-    return column->field->rows * column_stored_row_bytes(column);
-}
-
 uint64_t column_capacity(const struct column *column, const struct device *device)
 {
     /* Nobody knows what pictures come to until they are read. */
-    return column->is_dense ? stored_bytes(column) : device->ledger.budget;
+    return column->is_dense ? column->stored_bytes : device->ledger.budget;
 }
 
 static bool prepare_tables(struct column *column, struct error *error)
@@ -119,6 +136,7 @@ bool column_prepare_replica(struct column *column, struct device *device, uint64
 
 bool column_prepare(struct column *column, struct device *device, struct error *error)
 {
+    column = column_base(column);
     /* A device that refused memory is asked once more for each client that comes with a need. */
     device->full_until = 0;
     device->host->full_until = 0;
@@ -129,7 +147,7 @@ bool column_prepare(struct column *column, struct device *device, struct error *
         }
     }
     struct device *host = device->host;
-    uint64_t expected = stored_bytes(column);
+    uint64_t expected = column->stored_bytes;
     return column_prepare_replica(column, device, region_choose_segment_bytes(device, expected),
                                   error) &&
            column_prepare_replica(column, host, region_choose_segment_bytes(host, expected), error);
@@ -145,6 +163,20 @@ void column_set_spool(struct column *column, struct spool *spool)
     } else {
         keeper->forget(record_part(column, NULL).name);
     }
+    for (uint64_t chunk = 0; chunk < column->chunk_count; chunk++) {
+        column->chunks[chunk].is_spooled = false;
+    }
+}
+
+bool column_record_spooled(struct column *column, uint64_t chunk)
+{
+    struct error ignored;
+    if (!spool_extend(column->spool, column_chunk_bytes(column, chunk), &ignored)) {
+        return false;
+    }
+    column->kept->spool_bytes = column->spool->bytes;
+    column->chunks[chunk].is_spooled = true;
+    return true;
 }
 
 uint64_t column_rows_in(const struct column *column, uint64_t chunk)
@@ -173,7 +205,8 @@ uint64_t column_chunk_bytes(const struct column *column, uint64_t chunk)
         return column_rows_in(column, chunk) * column->row_bytes;
     }
     uint64_t bytes = column->chunks[chunk].bytes;
-    return bytes ? bytes : catalog_locate(column->dataset->catalog, column->field, chunk, 1).bytes;
+    const struct pieces pieces = {column->dataset->catalog, column->field, chunk, .end = chunk + 1};
+    return bytes ? bytes : expand(column->field, pieces_bytes(pieces));
 }
 
 uint64_t column_cost(const struct column *column, const struct device *device, uint64_t chunk)
@@ -207,8 +240,9 @@ bool column_store(const struct column *column, const struct arrival *arrival, st
     struct region *region = column->replicas[target->index].region;
     uint64_t offset = column_dense_offset(column, arrival->chunk);
     struct error no_room;
+    /* Even an empty sample takes a byte, so that it has an address. */
     if (column->is_dense ? !region_back(region, offset, arrival->bytes, &no_room)
-                         : !region_append(region, arrival->bytes, &offset, &no_room)) {
+                         : !region_append(region, MAX(arrival->bytes, 1), &offset, &no_room)) {
         return true;
     }
     if (!region_write(region, offset, arrival->address, arrival->bytes,

@@ -1,7 +1,7 @@
 /*
- * A column is the cache of one field. Its unit is the chunk: a run of rows for an array, one file
- * for an image. A chunk is stored at most once on each device, and never moves or changes there;
- * eviction.h says how it leaves.
+ * A column is the cache of one field. Its unit is the chunk: a run of rows for an array, one sample
+ * where shapes vary. A chunk is stored at most once on each device, and never moves or changes
+ * there; eviction.h says how it leaves.
  *
  * The loop owns a column. Only column_store, which touches nothing but regions, runs elsewhere.
  */
@@ -15,7 +15,8 @@
 struct chunk {
     uint64_t bytes; /* in its cached form; 0 until it is first stored */
     struct picture picture;
-    bool loading; /* someone is bringing it into a cache, so nobody else need */
+    bool loading;    /* someone is bringing it into a cache, so nobody else need */
+    bool is_spooled; /* of a banded column */
 };
 
 /* What one device has of a column. */
@@ -51,7 +52,9 @@ struct column {
 
     /* Dense rows lie where they would in one array. Pictures lie in the order that they came. */
     bool is_dense;
-    uint64_t row_bytes; /* if dense */
+    bool is_banded;        /* a row cannot be read without decoding all of its chunk */
+    uint64_t row_bytes;    /* if dense */
+    uint64_t stored_bytes; /* of all rows: if dense exactly, and else about, once decoded */
     uint64_t chunk_rows;
     uint64_t chunk_count;
 
@@ -59,7 +62,10 @@ struct column {
     struct chunk *chunks;
     struct replica *replicas; /* by the device's index */
     const struct devices *devices;
-    struct spool *spool; /* all its rows, decoded, if they were unpacked and did not fit */
+    /* Decoded rows that fit in no cache: all if they were unpacked, and some if it is banded. */
+    struct spool *spool;
+    bool awaits_spool;
+    const struct windows *windows; /* if it is only those, and has no cache of its own */
     struct unpacking unpacking;
     struct retreat retreat;
 };
@@ -69,6 +75,7 @@ struct placement {
     uint64_t offset;
 };
 
+/* For a field of the dataset's catalog. */
 void column_initialize(struct column *column, struct dataset *dataset, const struct field *field,
                        const struct devices *devices);
 
@@ -85,8 +92,17 @@ MUST_CHECK bool column_prepare_replica(struct column *column, struct device *dev
 /* The addresses that it needs on a device. */
 uint64_t column_capacity(const struct column *column, const struct device *device);
 
-/* For a spool that is complete, or NULL when it leaves. */
+/* For a spool that can be read from, or NULL when it leaves. */
 void column_set_spool(struct column *column, struct spool *spool);
+
+/* After a banded column's chunk has been written to its spool. False if the budget refuses it. */
+bool column_record_spooled(struct column *column, uint64_t chunk);
+
+/* The spool that has the chunk, or NULL. */
+static inline const struct spool *column_spool_of(const struct column *column, uint64_t chunk)
+{
+    return !column->is_banded || column->chunks[chunk].is_spooled ? column->spool : NULL;
+}
 
 uint64_t column_dense_offset(const struct column *column, uint64_t chunk);
 uint64_t column_rows_in(const struct column *column, uint64_t chunk);
@@ -94,7 +110,7 @@ uint64_t column_rows_in(const struct column *column, uint64_t chunk);
 /* About how much is read from storage for one row. */
 uint64_t column_stored_row_bytes(const struct column *column);
 
-/* What a chunk takes in a cache. For a picture that has never been there, the size of its file. */
+/* What a chunk takes in a cache. If its shape varies and it has never been there, a guess. */
 uint64_t column_chunk_bytes(const struct column *column, uint64_t chunk);
 
 /* About how much it takes when all of it is cached. */

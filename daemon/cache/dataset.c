@@ -3,6 +3,8 @@
 #include "base/memory.h"
 #include "daemon/cache/cache.h"
 #include "daemon/cache/record.h"
+#include "daemon/cache/windows.h"
+#include "daemon/formats/rows.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,7 +18,7 @@ static char *name_for(const struct catalog *catalog, const char *published_name,
     if (*catalog->root) {
         return duplicate(catalog->root, error);
     }
-    return format_text(error, "a list of %zu files, from %s", catalog->file_count,
+    return format_text(error, "a list of %zu files, from %s", catalog->source_count,
                        catalog->names + catalog->files[0].name);
 }
 
@@ -68,6 +70,7 @@ void dataset_empty(struct dataset *dataset)
     for (size_t index = 0; dataset->columns && index < dataset->catalog->field_count; index++) {
         column_finalize(&dataset->columns[index]);
     }
+    windows_destroy_all(dataset);
     record_destroy(dataset);
     catalog_destroy(dataset->catalog);
     free(dataset->groups.ids);
@@ -97,6 +100,10 @@ void dataset_trade_catalogs(struct dataset *dataset, struct dataset *equal)
     struct catalog *other = equal->catalog;
     take_catalog(dataset, other, catalog_bytes(own));
     take_catalog(equal, own, catalog_bytes(other));
+    for (size_t index = 0; index < other->field_count; index++) {
+        dataset->columns[index].stored_bytes = equal->columns[index].stored_bytes;
+        dataset->columns[index].is_banded = equal->columns[index].is_banded;
+    }
 }
 
 void dataset_set_home(struct dataset *dataset, struct device *device)
@@ -148,15 +155,6 @@ uint64_t dataset_spooled_bytes(const struct dataset *dataset)
 void dataset_blame(const struct column *column, uint64_t row, struct error *error)
 {
     const struct dataset *dataset = column->dataset;
-    struct error ignored;
-    char *path = column->field->layout == LAYOUT_FILES
-                     ? catalog_path(dataset->catalog, row, &ignored)
-                     : NULL;
-    if (path) {
-        error_prefix(error, "%s", path);
-    } else {
-        error_prefix(error, "%s%sfield '%s'", dataset->name, *dataset->name ? ": " : "",
-                     column->field->name);
-    }
-    free(path);
+    rows_blame(dataset->catalog, column_base(column)->field,
+               column->windows ? windows_start(column->windows, row) : row, dataset->name, error);
 }

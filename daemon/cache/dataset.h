@@ -8,9 +8,10 @@ struct dataset {
     struct cache *cache;
     struct catalog *catalog;
     struct column *columns; /* one for each of the catalog's fields */
-    char *name;             /* a path, or what it was published as */
-    struct record *record;  /* once a column has been prepared */
-    uint64_t id;            /* of that */
+    struct windows *windows;
+    char *name;            /* a path, or what it was published as */
+    struct record *record; /* once a column has been prepared */
+    uint64_t id;           /* of that */
 
     bool is_published;
     uid_t owner; /* of published data, which the members of `groups` may open too */
@@ -74,5 +75,5 @@ uint64_t dataset_bytes_on(const struct dataset *dataset, const struct device *de
 /* What it has in the cache folder. */
 uint64_t dataset_spooled_bytes(const struct dataset *dataset);
 
-/* Puts the file or field that a row of a column comes from before the error's message. */
+/* Puts the file, sample or field that a row of a column comes from before the error's message. */
 void dataset_blame(const struct column *column, uint64_t row, struct error *error);

@@ -228,16 +228,24 @@ bool evict_idle(struct cache *cache, struct device *device)
     return any_retreats(cache, true) || evict_oldest(cache, device);
 }
 
+/* A stash goes only with its catalog. */
+static uint64_t loose_stash_bytes(const struct dataset *dataset)
+{
+    const struct spool *stash = dataset->catalog->stash.spool;
+    return stash && dataset_is_forgotten(dataset) ? stash->bytes : 0;
+}
+
 bool evict_idle_spool(struct cache *cache, uint64_t bytes)
 {
-    if (any_retreats(cache, true)) {
+    if (any_retreats(cache, true) || cache->releases) {
         return true;
     }
     uint64_t room = ledger_room(&cache->folder.ledger, FOR_TRANSIT);
     struct dataset *oldest = NULL;
     struct dataset *dataset = NULL;
     DL_FOREACH(cache->datasets, dataset) {
-        uint64_t spooled = dataset->users ? 0 : dataset_spooled_bytes(dataset);
+        uint64_t spooled =
+            dataset->users ? 0 : dataset_spooled_bytes(dataset) + loose_stash_bytes(dataset);
         oldest = spooled ? older(oldest, dataset) : oldest;
         room += spooled;
     }
@@ -245,7 +253,12 @@ bool evict_idle_spool(struct cache *cache, uint64_t bytes)
         return false;
     }
     log_info("the cache folder: evicting %s of %s, which is idle",
-             size_text(dataset_spooled_bytes(oldest)).text, oldest->name);
+             size_text(dataset_spooled_bytes(oldest) + loose_stash_bytes(oldest)).text,
+             oldest->name);
+    if (loose_stash_bytes(oldest)) {
+        evict_dataset(oldest);
+        return true;
+    }
     FOR_EACH_COLUMN(oldest, column)
     {
         if (mark_spool_leaving(column)) {

@@ -15,7 +15,7 @@
 #include "proto/gpufeed.pb-c.h"
 
 /* Raise its last digits with any change to a record, or to a cached form such as indexed JPEG. */
-#define RECORD_LAYOUT UINT64_C(0x6770756665656401)
+#define RECORD_LAYOUT UINT64_C(0x6770756665656402)
 
 struct record {
     uint64_t layout;

@@ -269,6 +269,9 @@ static bool restore_column(const struct restoring *restoring, struct column *col
         column_prepare(column, cache->devices->host, error)) {
         column->spool = spool_adopt(&cache->folder, spool, kept->spool_bytes, error);
         column->kept->spool_bytes = column->spool ? kept->spool_bytes : 0;
+        for (uint64_t chunk = 0; column->spool && chunk < column->chunk_count; chunk++) {
+            column->chunks[chunk].is_spooled = kept->chunks[chunk].is_spooled;
+        }
     }
     return true;
 }

@@ -1,10 +1,13 @@
 #include "daemon/cache/table.h"
 
 #include "base/memory.h"
+#include "daemon/cache/windows.h"
+#include "daemon/codecs/varying.h"
 #include "kernels/mix.h"
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/random.h>
 #include <utlist.h>
@@ -100,11 +103,41 @@ bool table_add(struct table *table, const char *name, struct column *column, str
     return true;
 }
 
-bool table_add_stored(struct table *table, const char *name, struct dataset *dataset,
-                      const char *stored, struct error *error)
+static struct column *length_column(const struct column *padded)
 {
-    struct column *column = dataset_column(dataset, stored, error);
-    return column && table_add(table, name, column, error);
+    const struct dataset *dataset = padded->dataset;
+    char name[FIELD_NAME_MAX + sizeof LENGTH_SUFFIX];
+    snprintf(name, sizeof name, "%s" LENGTH_SUFFIX, padded->field->name);
+    const struct field *field = shape_is_padded(&padded->field->encoding.shape)
+                                    ? catalog_find_field(dataset->catalog, name)
+                                    : NULL;
+    return field ? &dataset->columns[field - dataset->catalog->fields] : NULL;
+}
+
+const struct member *table_lengths(const struct table *table, const struct member *padded)
+{
+    const struct column *lengths = length_column(padded->column);
+    for (size_t index = 0; lengths && index < table->member_count; index++) {
+        if (table->members[index].column == lengths) {
+            return &table->members[index];
+        }
+    }
+    return NULL;
+}
+
+bool table_add_lengths(struct table *table, struct error *error)
+{
+    for (size_t index = 0; index < table->member_count; index++) {
+        const struct member *padded = &table->members[index];
+        struct column *lengths = length_column(padded->column);
+        char name[FIELD_NAME_MAX + sizeof LENGTH_SUFFIX];
+        snprintf(name, sizeof name, "%s" LENGTH_SUFFIX, padded->name);
+        if (lengths && !table_lengths(table, padded) && !find_member(table, name) &&
+            !table_add(table, name, lengths, error)) {
+            return false;
+        }
+    }
+    return true;
 }
 
 bool table_add_all(struct table *table, struct dataset *dataset, struct error *error)
@@ -141,7 +174,10 @@ uint64_t table_signature(const struct table *table)
     for (size_t index = 0; index < table->member_count; index++) {
         const struct column *column = table->members[index].column;
         const struct dataset *dataset = column->dataset;
-        signature += mix_in(dataset->signature, (uint64_t)(column - dataset->columns));
+        const struct windows *windows = column->windows;
+        uint64_t own =
+            mix_in(dataset->signature, (uint64_t)(column_base(column) - dataset->columns));
+        signature += windows ? mix_in(mix_in(own, windows->window), windows->stride) : own;
     }
     return signature;
 }

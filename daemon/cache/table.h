@@ -33,9 +33,11 @@ void table_release(struct table *table);
 MUST_CHECK bool table_add(struct table *table, const char *name, struct column *column,
                           struct error *error);
 
-/* Adds the dataset's field `stored`. */
-MUST_CHECK bool table_add_stored(struct table *table, const char *name, struct dataset *dataset,
-                                 const char *stored, struct error *error);
+/* After all others: gives each padded field its NAME_length, unless the name is taken. */
+MUST_CHECK bool table_add_lengths(struct table *table, struct error *error);
+
+/* The member that has a padded one's lengths, or NULL. */
+const struct member *table_lengths(const struct table *table, const struct member *padded);
 
 MUST_CHECK bool table_add_all(struct table *table, struct dataset *dataset, struct error *error);
 

@@ -13,7 +13,7 @@
 struct payload {
     struct buffer buffer;
     uint64_t rows;
-    struct picture picture; /* set by an image codec */
+    struct picture picture; /* set by a codec whose shape varies in several axes */
 };
 
 struct encoding;
@@ -25,7 +25,7 @@ struct encoding;
 typedef bool codec(const struct encoding *encoding, struct payload *payload, struct error *error);
 
 enum {
-    CODECS_MAX = 4
+    CODECS_MAX = 6
 };
 
 /* A stream that is compressed as a whole is inflated before the codecs see it; see inflate.h. */
@@ -33,6 +33,12 @@ enum packing {
     PACKING_NONE,
     PACKING_GZIP,    /* of one member or several */
     PACKING_DEFLATE, /* bare, as in a zip file */
+};
+
+enum image_mode {
+    IMAGE_RGB,    /* (height, width, 3) of uint8 */
+    IMAGE_GRAY,   /* (height, width, 1) of uint8 */
+    IMAGE_NATIVE, /* the file's own channels, if more than one, and depth; a palette's indices */
 };
 
 /* How a field is stored: the codecs that undo it, in order, and what they need to know. */
@@ -51,6 +57,15 @@ struct encoding {
     uint64_t member_offset;
     /* Where a row holds a grid of records, how many of a sample's first axes are the grid's. */
     uint32_t record_axes;
+
+    /* For codec_image. */
+    enum image_mode mode;
+    bool applies_exif;
+
+    /* A codec that scales makes `stored_type * slope + intercept` of each element. */
+    enum dtype stored_type;
+    double slope;
+    double intercept;
 };
 
 void encoding_add(struct encoding *encoding, codec *step);
@@ -67,3 +82,10 @@ codec codec_member;    /* one member of an array of records */
 codec codec_byte_swap; /* big-endian elements */
 codec codec_transpose; /* Fortran order, over the axis of rows too */
 codec codec_image;     /* an image file, told by its content */
+
+/* Whether these are the first bytes of a kind of image that codec_image knows. */
+bool image_is_recognized(const uint8_t *head, uint64_t size);
+
+/* The shape that IMAGE_NATIVE gives an image file, with its height and width as SIZE_VARIES. */
+MUST_CHECK bool image_native_shape(const struct buffer *file, struct shape *shape,
+                                   struct error *error);

@@ -31,6 +31,16 @@ static const struct image_kind *kind_of(const struct buffer *file)
     return NULL;
 }
 
+bool image_is_recognized(const uint8_t *head, uint64_t size)
+{
+    return kind_of(&(struct buffer){.data = (uint8_t *)head, .size = size}) != NULL;
+}
+
+bool image_native_shape(const struct buffer *file, struct shape *shape, struct error *error)
+{
+    return fail(error, ERROR_DATA, "JPEG is read only as RGB");
+}
+
 bool codec_image(const struct encoding *encoding, struct payload *payload, struct error *error)
 {
     if (!payload->buffer.size) {

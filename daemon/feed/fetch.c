@@ -2,6 +2,8 @@
 
 #include "base/memory.h"
 #include "daemon/cache/eviction.h"
+#include "daemon/cache/windows.h"
+#include "daemon/feed/overflow.h"
 #include "daemon/feed/unpack.h"
 
 #include <stdlib.h>
@@ -58,16 +60,20 @@ static uint64_t offset_in_chunk(const struct column *column, uint64_t chunk, uin
     return (row - chunk * column->chunk_rows) * column->row_bytes;
 }
 
+/* `rows` is 1, or a window's, which may lie in several chunks. */
 static bool find(const struct fetch *fetch, const struct column *column, uint64_t row,
-                 const struct device *device, struct sample *sample)
+                 uint64_t rows, const struct device *device, struct sample *sample)
 {
     uint64_t chunk = row / column->chunk_rows;
     const uint8_t *address = column_find(column, device, chunk);
+    for (uint64_t next = chunk + 1; address && next * column->chunk_rows < row + rows; next++) {
+        address = column_find(column, device, next) ? address : NULL;
+    }
     if (!address) {
         return false;
     }
     sample->address = address + offset_in_chunk(column, chunk, row);
-    sample->bytes = column->row_bytes;
+    sample->bytes = rows * column->row_bytes;
     if (!column->is_dense) {
         sample->bytes = column->chunks[chunk].bytes;
         sample->picture = column->chunks[chunk].picture;
@@ -95,6 +101,28 @@ static void fail_samples(struct fetch *fetch, const struct load *load)
     }
 }
 
+static enum whereabouts in_host_memory(const struct fetch *fetch)
+{
+    return device_is_host(fetch->request.device) ? SAMPLE_ON_DEVICE : SAMPLE_ON_HOST;
+}
+
+/* A load that keeps has only filled a cache. The window is sought again, and any error met then. */
+static bool settle_window(struct fetch *fetch, struct load *load)
+{
+    struct sample *sample = &fetch->samples[load->sample];
+    struct buffer *buffer = &load->payload.buffer;
+    if (load->keeps) {
+        sample->is_unkept |= !load->placement.device && !load->is_spooled;
+        buffer_destroy(buffer);
+    } else if (load->error) {
+        *sample = (struct sample){SAMPLE_FAILED, .error = load->error};
+    } else {
+        *sample =
+            (struct sample){in_host_memory(fetch), .address = buffer->data, .bytes = buffer->size};
+    }
+    return !load->keeps;
+}
+
 /* Settles the samples that a load was made for. Returns whether they point into it. */
 static bool settle(struct fetch *fetch, const struct load *load)
 {
@@ -106,19 +134,19 @@ static bool settle(struct fetch *fetch, const struct load *load)
         return true;
     }
     if (load->placement.device) {
-        find(fetch, column, row, load->placement.device, samples);
+        find(fetch, column, row, 1, load->placement.device, samples);
         return false;
     }
     const struct buffer *buffer = &load->payload.buffer;
     if (!buffer->data) {
-        /* It went straight from a lane to a place that eviction has taken since. */
+        /* It went to the spool, or straight from a lane to a place that eviction has taken since.
+         */
         fetch->put_some_off = true;
         return false;
     }
     for (uint64_t index = 0; index < (load->keeps ? 1 : load->rows); index++) {
         samples[index] = (struct sample){
-            .whereabouts =
-                device_is_host(fetch->request.device) ? SAMPLE_ON_DEVICE : SAMPLE_ON_HOST,
+            .whereabouts = in_host_memory(fetch),
             .picture = load->payload.picture,
             .address = buffer->data + (row + index - load->first_row) * column->row_bytes,
             .bytes = column->is_dense ? column->row_bytes : buffer->size,
@@ -134,9 +162,9 @@ static void wave_ended(struct wave *wave)
     fetch->reading_nanoseconds += wave->read_at - wave->admitted_at;
     fetch->decoding_nanoseconds += uv_hrtime() - wave->read_at;
     for (size_t index = 0; index < wave->load_count; index++) {
-        const struct load *load = &wave->loads[index];
-        fetch->misses += load->bytes_read ? (load->keeps ? 1 : load->rows) : 0;
-        is_needed |= settle(fetch, load);
+        struct load *load = &wave->loads[index];
+        fetch->misses += load->bytes_read ? (load->keeps || load->is_window ? 1 : load->rows) : 0;
+        is_needed |= load->is_window ? settle_window(fetch, load) : settle(fetch, load);
         fetch->own_bytes += load->payload.buffer.charged;
     }
     if (is_needed) {
@@ -167,9 +195,9 @@ static bool extend_last_load(struct fetch *fetch, const struct load *load)
 {
     struct wave *wave = fetch->filling;
     struct load *last = wave ? &wave->loads[wave->load_count - 1] : NULL;
-    if (!last || last->keeps || load->keeps || last->column != load->column ||
-        last->holder != load->holder || last->spool != load->spool ||
-        last->sample + last->rows != load->sample ||
+    if (!last || last->keeps || load->keeps || last->is_window || load->is_window ||
+        last->column != load->column || last->holder != load->holder ||
+        last->spool != load->spool || last->sample + last->rows != load->sample ||
         last->first_row + last->rows != load->first_row ||
         load->sample % fetch->request.row_count == 0 ||
         load->first_row % load->column->chunk_rows == 0) {
@@ -223,40 +251,64 @@ static bool add_load(struct fetch *fetch, const struct load *load)
         fetch->filling->context = fetch;
     }
     fetch->filling->loads[fetch->filling->load_count++] = *load;
-    fetch->filling->bytes += load->rows * column_stored_row_bytes(load->column);
+    /* A row of a band takes all of it to decode. */
+    bool is_band = load->column->is_banded && !load->holder && !load->spool;
+    fetch->filling->bytes += MAX(load->rows, is_band ? load->column->chunk_rows : 0) *
+                             column_stored_row_bytes(load->column);
     return true;
 }
 
-/* Loads a sample's whole chunk if it `keeps`, and otherwise its row alone. */
-static bool load_sample(struct fetch *fetch, struct column *column, uint64_t row, bool keeps)
+/* What is to be done about a chunk that the request's device lacks. */
+enum course {
+    COURSE_WAIT,     /* it is on its way, or room for it is */
+    COURSE_USE_HOST, /* which has it */
+    COURSE_KEEP,     /* load all of it into a cache */
+    COURSE_SPOOL,    /* or into the spool */
+    COURSE_PASS,     /* load only the rows that are wanted, for this once */
+};
+
+/* Takes the rows from the cache or the spool that has their chunk, if any does. */
+static void choose_origin(struct load *load)
 {
-    uint64_t chunk = row / column->chunk_rows;
-    struct load load = {
-        .column = column,
-        .first_row = keeps ? chunk * column->chunk_rows : row,
-        .rows = keeps ? column_rows_in(column, chunk) : 1,
-        .keeps = keeps,
-        .sample = fetch->cursor,
-        .holder = column_holder(column, chunk),
-    };
+    const struct column *column = load->column;
+    uint64_t chunk = load->first_row / column->chunk_rows;
+    if (load->first_row + load->rows > (chunk + 1) * column->chunk_rows) {
+        return;
+    }
+    load->holder = column_holder(column, chunk);
+    if (!load->holder) {
+        load->spool = column_spool_of(column, chunk);
+        return;
+    }
+    load->held =
+        column_find(column, load->holder, chunk) + offset_in_chunk(column, chunk, load->first_row);
+    load->held_bytes =
+        column->is_dense ? load->rows * column->row_bytes : column->chunks[chunk].bytes;
+    load->payload.picture = column->chunks[chunk].picture;
+}
+
+/* For the sample at the cursor. `load` has its column, and the rows that are wanted. */
+static void begin_load(struct fetch *fetch, struct load load, enum course course)
+{
+    struct column *column = load.column;
     struct device *device = fetch->request.device;
+    uint64_t chunk = load.first_row / column->chunk_rows;
+    load.sample = fetch->cursor;
+    load.keeps = course != COURSE_PASS;
+    if (load.keeps) {
+        load.first_row = chunk * column->chunk_rows;
+        load.rows = column_rows_in(column, chunk);
+    }
+    choose_origin(&load);
     load.tries_device = column_takes_copies(column, device);
     load.tries_host = !device_is_host(device) && load.holder != device->host &&
                       column_takes_copies(column, device->host);
-    if (load.holder) {
-        load.held = column_find(column, load.holder, chunk) +
-                    offset_in_chunk(column, chunk, load.first_row);
-        load.held_bytes =
-            column->is_dense ? load.rows * column->row_bytes : column->chunks[chunk].bytes;
-        load.payload.picture = column->chunks[chunk].picture;
+    load.tries_spool = course == COURSE_SPOOL ? column->spool : NULL;
+    if (add_load(fetch, &load)) {
+        column->chunks[chunk].loading |= load.keeps;
     } else {
-        load.spool = column->spool;
+        fetch->samples[fetch->cursor] = (struct sample){SAMPLE_FAILED, .error = &fetch->error};
     }
-    if (!add_load(fetch, &load)) {
-        return false;
-    }
-    column->chunks[chunk].loading |= keeps;
-    return true;
 }
 
 /* Arrays that are being unpacked were promised their room. */
@@ -303,13 +355,46 @@ static bool seek_by_unpacking(struct fetch *fetch, struct column *column, struct
     return failure != NULL;
 }
 
+static enum course choose_overflow(struct column *column, uint64_t chunk)
+{
+    if (!column->is_banded || column_spool_of(column, chunk) || column_holder(column, chunk)) {
+        return COURSE_PASS;
+    }
+    enum overflow overflow = overflow_seek(column, chunk);
+    if (overflow == OVERFLOW_IS_FULL) {
+        return COURSE_PASS;
+    }
+    return overflow == OVERFLOW_HAS_ROOM ? COURSE_SPOOL : COURSE_WAIT;
+}
+
+static enum course choose_course(struct fetch *fetch, struct column *column, uint64_t chunk)
+{
+    struct device *device = fetch->request.device;
+    struct device *host = device->host;
+    bool caches = !fetch->request.glance || column->is_banded;
+    bool for_device = caches && column_takes_copies(column, device);
+    bool fits_device = for_device && fits_in(fetch, column, chunk, device);
+    if (for_device && awaits_room(fetch, column, chunk, device, fits_device)) {
+        return COURSE_WAIT;
+    }
+    if (!fits_device && column_find(column, host, chunk)) {
+        return COURSE_USE_HOST;
+    }
+    bool for_host = !fits_device && caches && column_takes_copies(column, host);
+    bool fits_host = for_host && fits_in(fetch, column, chunk, host);
+    if (column->chunks[chunk].loading ||
+        (for_host && awaits_room(fetch, column, chunk, host, fits_host))) {
+        return COURSE_WAIT;
+    }
+    return fits_device || fits_host ? COURSE_KEEP : choose_overflow(column, chunk);
+}
+
 /* Returns false to put the sample off. */
 static bool seek_sample(struct fetch *fetch, struct column *column, uint64_t row,
                         struct sample *sample)
 {
     struct device *device = fetch->request.device;
-    struct device *host = device->host;
-    if (find(fetch, column, row, device, sample)) {
+    if (find(fetch, column, row, 1, device, sample)) {
         return true;
     }
     if (column->is_dense && !column->row_bytes) {
@@ -320,25 +405,42 @@ static bool seek_sample(struct fetch *fetch, struct column *column, uint64_t row
     if (unpack_is_needed(column) && !column_holder(column, chunk)) {
         return seek_by_unpacking(fetch, column, sample);
     }
-
-    bool for_device = !fetch->request.glance && column_takes_copies(column, device);
-    bool fits_device = for_device && fits_in(fetch, column, chunk, device);
-    if (for_device && awaits_room(fetch, column, chunk, device, fits_device)) {
-        return false;
+    enum course course = choose_course(fetch, column, chunk);
+    if (course == COURSE_USE_HOST) {
+        find(fetch, column, row, 1, device->host, sample);
+    } else if (course != COURSE_WAIT) {
+        begin_load(fetch, (struct load){.column = column, .first_row = row, .rows = 1}, course);
     }
-    if (!fits_device && find(fetch, column, row, host, sample)) {
+    return course != COURSE_WAIT;
+}
+
+/* The same. Its chunks go into caches first, and it is read by itself if no one cache gets them. */
+static bool seek_window(struct fetch *fetch, const struct windows *windows, uint64_t row,
+                        struct sample *sample)
+{
+    struct column *base = windows->base;
+    struct device *device = fetch->request.device;
+    const uint64_t start = windows_start(windows, row);
+    if (find(fetch, base, start, windows->window, device, sample)) {
         return true;
     }
-    bool for_host = !fits_device && !fetch->request.glance && column_takes_copies(column, host);
-    bool fits_host = for_host && fits_in(fetch, column, chunk, host);
-    if (column->chunks[chunk].loading ||
-        (for_host && awaits_room(fetch, column, chunk, host, fits_host))) {
-        return false;
+    bool is_settled = true;
+    const uint64_t end =
+        sample->is_unkept ? 0 : divide_up(start + windows->window, base->chunk_rows);
+    for (uint64_t chunk = start / base->chunk_rows; chunk < end && !sample->whereabouts; chunk++) {
+        enum course course =
+            column_find(base, device, chunk) ? COURSE_PASS : choose_course(fetch, base, chunk);
+        if (course == COURSE_KEEP || course == COURSE_SPOOL) {
+            const struct load load = {base, chunk * base->chunk_rows, .is_window = true};
+            begin_load(fetch, load, course);
+        }
+        is_settled &= course == COURSE_PASS || course == COURSE_USE_HOST;
     }
-    if (!load_sample(fetch, column, row, fits_device || fits_host)) {
-        *sample = (struct sample){SAMPLE_FAILED, .error = &fetch->error};
+    if (is_settled && !find(fetch, base, start, windows->window, device->host, sample)) {
+        begin_load(fetch, (struct load){base, start, windows->window, .is_window = true},
+                   COURSE_PASS);
     }
-    return true;
+    return is_settled;
 }
 
 /* ---- Sweeping ---- */
@@ -353,8 +455,10 @@ static void sweep(struct fetch *fetch)
     for (; fetch->cursor < fetch->sample_count && fetch->waves_under_way < waves_max;
          fetch->cursor++) {
         struct sample *sample = &fetch->samples[fetch->cursor];
+        const struct windows *windows = request->columns[column]->windows;
         if (!sample->whereabouts &&
-            !seek_sample(fetch, request->columns[column], request->rows[row], sample)) {
+            !(windows ? seek_window(fetch, windows, request->rows[row], sample)
+                      : seek_sample(fetch, request->columns[column], request->rows[row], sample))) {
             fetch->put_some_off = true;
         }
         if (++row == request->row_count) {
@@ -422,7 +526,7 @@ struct fetch *fetch_create(struct intake *intake, const struct fetch_request *re
     fetch->began_alone = !intake->waves_under_way && !intake->host->ledger.in_transit;
     fetch->ticket = intake->cache->clock;
     for (size_t index = 0; index < request->column_count; index++) {
-        visit_begin(request->columns[index]);
+        visit_begin(column_base(request->columns[index]));
     }
     return fetch;
 }
@@ -507,7 +611,7 @@ void fetch_destroy(struct fetch *fetch)
         wave_destroy(wave);
     }
     for (size_t index = 0; index < fetch->request.column_count; index++) {
-        visit_end(fetch->request.columns[index], fetch->ticket);
+        visit_end(column_base(fetch->request.columns[index]), fetch->ticket);
     }
     free(fetch);
 }

@@ -18,7 +18,8 @@ enum whereabouts {
 };
 
 struct sample {
-    enum whereabouts whereabouts;
+    enum whereabouts whereabouts : 8;
+    bool is_unkept; /* a window, for some of whose rows there turned out to be no room */
     struct picture picture;
     union {
         const uint8_t *address;

@@ -1,6 +1,7 @@
 #include "daemon/feed/group.h"
 
 #include "base/memory.h"
+#include "daemon/codecs/varying.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -133,23 +134,46 @@ bool group_replace_bad(struct group *group)
 
 /* ---- Shapes ---- */
 
+static uint64_t find_longest(const struct sample *samples, const struct batch *batch)
+{
+    uint64_t longest = batch->first_row;
+    for (uint64_t row = longest; row < batch->first_row + batch->rows; row++) {
+        longest = samples[row].picture.width > samples[longest].picture.width ? row : longest;
+    }
+    return longest;
+}
+
+static bool refuse_unequal(const struct group *group, size_t field, const struct shape *shape,
+                           const struct shape *common, struct error *error)
+{
+    error_set(error, ERROR_INVALID, "its shape is %s, but others in its batch have %s; ",
+              shape_text(shape).text, shape_text(common).text);
+    if (varying_axes(&group->plan->recipes[field].stored) > 2) {
+        error_append(error, "load field '%s' with a batch_size of 1", group->plan->names[field]);
+    } else {
+        error_append(error,
+                     "make field '%s' one size with Resize((height, width)), CenterCrop or "
+                     "RandomResizedCrop",
+                     group->plan->names[field]);
+    }
+    return false;
+}
+
 static bool measure_pictures(const struct group *group, const struct batch *batch, size_t field,
                              struct error *error)
 {
     const struct sample *samples = fetch_samples(group->fetch, field);
     struct shape *common = &batch->outputs[field].shape;
-    for (uint64_t row = batch->first_row; row < batch->first_row + batch->rows; row++) {
+    const bool is_padded = shape_is_padded(&group->plan->recipes[field].stored);
+    const uint64_t first = is_padded ? find_longest(samples, batch) : batch->first_row;
+    for (uint64_t row = first; row < first + (is_padded ? 1 : batch->rows); row++) {
         struct shape shape;
         bool fits = recipe_measure(&group->plan->recipes[field], &samples[row].picture,
                                    group_sample_key(group, row), &shape, error);
-        if (fits && row == batch->first_row) {
+        if (fits && row == first) {
             *common = shape;
         } else if (fits && !shape_equal(&shape, common)) {
-            fits =
-                fail(error, ERROR_INVALID,
-                     "its shape is %s, but others in its batch have %s; make field '%s' one size "
-                     "with Resize((height, width)), CenterCrop or RandomResizedCrop",
-                     shape_text(&shape).text, shape_text(common).text, group->plan->names[field]);
+            fits = refuse_unequal(group, field, &shape, common, error);
         }
         if (!fits) {
             dataset_blame(group->plan->columns[field], group->rows[row], error);

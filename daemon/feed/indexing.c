@@ -9,8 +9,8 @@ enum {
 static bool is_image_file(const struct load *load)
 {
     const struct encoding *encoding = &load->column->field->encoding;
-    return !load->error && load_is_in_a_file(load) && encoding->chain[0] == codec_image &&
-           !encoding->chain[1];
+    return !load->error && !load->holder && encoding->chain[0] == codec_image &&
+           !encoding->chain[1] && encoding->mode == IMAGE_RGB && !encoding->applies_exif;
 }
 
 static bool has_image_files(const struct wave *wave)

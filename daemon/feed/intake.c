@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "daemon/feed/indexing.h"
+#include "daemon/formats/rows.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -35,88 +36,98 @@ void wave_destroy(struct wave *wave)
 
 /* ---- On a reader's thread ---- */
 
+/* Reads wait here until there are enough to make at once. */
 struct read_list {
+    struct reader *reader;
+    unsigned thread;
     struct read reads[READS_MAX];
     struct load *loads[READS_MAX];
+    struct extent extents[READS_MAX];
     char *paths[READS_MAX]; /* NULL where a read shares the last one's */
     size_t count;
-    const struct catalog_file *last_file;
 };
 
-static bool list_spool_read(struct read_list *list, struct load *load, struct ledger *ledger,
-                            struct error *error)
+static void make_reads(struct read_list *list)
 {
-    const uint64_t row_bytes = load->column->row_bytes;
-    if (!buffer_create(&load->payload.buffer, ledger, load->rows * row_bytes, error)) {
+    reader_read(list->reader, list->thread, list->reads, list->count);
+    for (size_t index = 0; index < list->count; index++) {
+        struct load *load = list->loads[index];
+        struct error error;
+        if (read_check(&list->reads[index], &error)) {
+            load->bytes_read += list->reads[index].bytes;
+        } else if (!load->error) {
+            piece_blame(load->column->dataset->catalog, &list->extents[index], &error);
+            fail_load(load, &error);
+        }
+        free(list->paths[index]);
+    }
+    list->count = 0;
+}
+
+/* `offset` is in the load's buffer. The load may have failed when this returns. */
+static bool list_read(struct read_list *list, struct load *load, const struct extent *extent,
+                      uint64_t offset, struct error *error)
+{
+    const struct catalog *catalog = load->column->dataset->catalog;
+    const size_t index = list->count;
+    const bool shares_path = index && list->extents[index - 1].file == extent->file &&
+                             list->loads[index - 1]->column->dataset->catalog == catalog;
+    const bool needs_path = !shares_path && extent->file < catalog->file_count;
+    list->paths[index] = needs_path ? catalog_path(catalog, extent->file, error) : NULL;
+    if (needs_path && !list->paths[index]) {
         return false;
     }
-    list->reads[list->count] = (struct read){
-        .spool = load->spool->descriptor,
-        .offset = load->first_row * row_bytes,
-        .bytes = load->rows * row_bytes,
-        .target = load->payload.buffer.data,
-    };
-    list->loads[list->count++] = load;
-    list->last_file = NULL;
+    const char *path = shares_path ? list->reads[index - 1].path : list->paths[index];
+    list->reads[index] = load->spool ? (struct read){.spool = load->spool->descriptor,
+                                                     .offset = extent->offset,
+                                                     .bytes = extent->bytes}
+                                     : extent_read(catalog, extent, path);
+    list->reads[index].target = load->payload.buffer.data + offset;
+    list->extents[index] = *extent;
+    list->loads[index] = load;
+    if (++list->count == READS_MAX) {
+        make_reads(list);
+    }
     return true;
 }
 
-static bool list_read(struct read_list *list, struct load *load, struct ledger *ledger,
-                      struct error *error)
+static bool list_reads(struct read_list *list, struct load *load, struct ledger *ledger,
+                       struct error *error)
 {
+    const struct column *column = load->column;
+    struct buffer *buffer = &load->payload.buffer;
+    struct extent extent = {FILE_STASH, .offset = load->first_row * column->row_bytes,
+                            .bytes = load->rows * column->row_bytes};
     if (load->spool) {
-        return list_spool_read(list, load, ledger, error);
+        return buffer_create(buffer, ledger, extent.bytes, error) &&
+               list_read(list, load, &extent, 0, error);
     }
-    const struct catalog *catalog = load->column->dataset->catalog;
-    struct extent extent =
-        catalog_locate(catalog, load->column->field, load->first_row, load->rows);
-    if (!buffer_create(&load->payload.buffer, ledger, extent.bytes, error)) {
-        return false;
+    struct pieces pieces = {column->dataset->catalog, column->field, load->first_row,
+                            .end = load->first_row + load->rows};
+    bool is_sound = buffer_create(buffer, ledger, pieces_bytes(pieces), error);
+    for (uint64_t done = 0; is_sound && !load->error && pieces_next(&pieces, &extent);
+         done += extent.bytes) {
+        is_sound = list_read(list, load, &extent, done, error);
     }
-    const struct catalog_file *file = &catalog->files[extent.file];
-    size_t index = list->count;
-    bool shares_path = list->last_file && file == list->last_file;
-    list->paths[index] = shares_path ? NULL : catalog_path(catalog, extent.file, error);
-    if (!shares_path && !list->paths[index]) {
-        return false;
-    }
-    list->reads[index] = (struct read){
-        .path = shares_path ? list->reads[index - 1].path : list->paths[index],
-        .offset = extent.offset,
-        .bytes = extent.bytes,
-        .target = load->payload.buffer.data,
-        .file_size = file->size,
-        .file_stamp = file->stamp,
-        .stamp_has_inode = catalog->stamps_have_inodes,
-    };
-    list->loads[index] = load;
-    list->last_file = file;
-    list->count++;
-    return true;
+    return is_sound;
 }
 
 static void read_wave(struct task *task, unsigned thread)
 {
     struct wave *wave = CONTAINER_OF(task, struct wave, task);
-    struct read_list list = {.count = 0};
+    struct read_list list = {.reader = wave->intake->reader, .thread = thread};
     struct error error;
     for (struct load *load = wave->loads; load < wave->loads + wave->load_count; load++) {
-        if (load_is_in_a_file(load) &&
-            !list_read(&list, load, &wave->intake->host->ledger, &error)) {
+        if (load->holder || list_reads(&list, load, &wave->intake->host->ledger, &error)) {
+            continue;
+        }
+        /* Some may be into the buffer that is about to go. */
+        make_reads(&list);
+        if (!load->error) {
             fail_load(load, &error);
         }
     }
-
-    reader_read(wave->intake->reader, thread, list.reads, list.count);
-
-    for (size_t index = 0; index < list.count; index++) {
-        if (read_check(&list.reads[index], &error)) {
-            list.loads[index]->bytes_read = list.reads[index].bytes;
-        } else {
-            fail_load(list.loads[index], &error);
-        }
-        free(list.paths[index]);
-    }
+    make_reads(&list);
 }
 
 /* ---- On a worker ---- */
@@ -126,22 +137,25 @@ static bool decode(struct load *load, struct device *host, struct error *error)
 {
     const struct column *column = load->column;
     struct buffer *buffer = &load->payload.buffer;
+    struct device *holder = load->holder;
     load->payload.rows = load->rows;
-    if (load_is_in_a_file(load)) {
-        return load->spool || encoding_decode(&column->field->encoding, &load->payload, error);
+    if (holder) {
+        return buffer_create(buffer, &host->ledger, load->held_bytes, error) &&
+               holder->operations->copy(holder, buffer->data, load->held, load->held_bytes,
+                                        error) &&
+               holder->operations->wait(holder, error);
     }
+    return load->spool || rows_decode(column->dataset->catalog, column->field, load->first_row,
+                                      &load->payload, error);
+}
 
-    struct device *device = load->holder;
-    const uint8_t *source = load->held;
-    uint64_t bytes = load->held_bytes;
-    if (!device) {
-        device = host;
-        source = (const uint8_t *)column->field->values + load->first_row * column->row_bytes;
-        bytes = load->rows * column->row_bytes;
-    }
-    return buffer_create(buffer, &host->ledger, bytes, error) &&
-           device->operations->copy(device, buffer->data, source, bytes, error) &&
-           device->operations->wait(device, error);
+/* If the folder is full after all, the rows are only used this once. */
+static void store_in_spool(struct load *load)
+{
+    const struct buffer *buffer = &load->payload.buffer;
+    struct error ignored;
+    load->is_spooled = spool_write(load->tries_spool, load->first_row * load->column->row_bytes,
+                                   buffer->data, buffer->size, &ignored);
 }
 
 static bool store(struct load *load, struct device *device, struct copies *copies,
@@ -160,7 +174,13 @@ static bool store(struct load *load, struct device *device, struct copies *copie
         return false;
     }
     bool may_overflow = !load->placement.device && load->tries_host;
-    return !may_overflow || column_store(column, &arrival, host, &load->placement, error);
+    if (may_overflow && !column_store(column, &arrival, host, &load->placement, error)) {
+        return false;
+    }
+    if (!load->placement.device && load->tries_spool) {
+        store_in_spool(load);
+    }
+    return true;
 }
 
 /* What no cache takes must outlive the lane. */
@@ -235,6 +255,11 @@ static void record(struct load *load)
         buffer_destroy(&load->payload.buffer);
     } else {
         load->placement = (struct placement){0};
+    }
+    load->is_spooled = load->is_spooled && !load->error && load->tries_spool == column->spool &&
+                       column_record_spooled(column, chunk);
+    if (load->is_spooled) {
+        buffer_destroy(&load->payload.buffer);
     }
 }
 

@@ -19,7 +19,9 @@ struct load {
     bool keeps;        /* it is a whole chunk, marked as loading, that is to go into a cache */
     bool tries_device; /* the wave's */
     bool tries_host;   /* after that */
-    size_t sample;     /* for whoever asked */
+    const struct spool *tries_spool; /* after that */
+    bool is_window; /* its rows are one sample; or if it keeps, some of the rows of one */
+    size_t sample;  /* for whoever asked */
 
     /* If a cache has the rows already, they are copied from there. */
     struct device *holder;
@@ -27,18 +29,14 @@ struct load {
     uint64_t held_bytes;
     const struct spool *spool; /* or else from here, if there is one */
 
-    /* The outcome: an error, or a placement, or else the rows in the payload's buffer. */
+    /* The outcome: an error, a placement, a place in the spool, or else the rows in the buffer. */
+    bool is_spooled;
     const struct error *error;
     struct placement placement;
     struct payload payload;
     uint64_t bytes_read;
     const uint8_t *indexed; /* by a GPU; it stands for the buffer's data while the lane is held */
 };
-
-static inline bool load_is_in_a_file(const struct load *load)
-{
-    return !load->holder && load->column->field->layout != LAYOUT_VALUES;
-}
 
 struct wave {
     struct device *device; /* whose cache is tried first */

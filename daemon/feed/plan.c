@@ -88,6 +88,7 @@ static bool add_field(struct plan *plan, const struct member *member, struct err
     plan->stored_bytes =
         MIN(plan->stored_bytes + column_stored_row_bytes(member->column), SIZE_LIMIT);
     recipe_initialize(&plan->recipes[field], member->name, &member->column->field->encoding.shape);
+    plan->recipes[field].is_unaligned = member->column->windows != NULL;
     return true;
 }
 
@@ -106,6 +107,14 @@ static bool read_fields(struct plan *plan, const Gpufeed__Feed *request, struct 
                                           ? table_member(table, request->fields[index], error)
                                           : &table->members[index];
         if (!add_field(plan, member, error)) {
+            return false;
+        }
+    }
+    for (size_t index = 0; !plan->glance && index < request->n_fields; index++) {
+        const struct member *lengths =
+            table_lengths(table, table_member(table, request->fields[index], error));
+        if (lengths && find_field(plan, lengths->name) == plan->field_count &&
+            !add_field(plan, lengths, error)) {
             return false;
         }
     }
@@ -148,8 +157,11 @@ static bool weigh_batch(struct plan *plan, struct error *error)
         if (shape_bytes(shape, 1, &bytes)) {
             known_bytes += bytes;
         } else {
-            bytes = column_stored_row_bytes(plan->columns[field]) * TYPICAL_COMPRESSION *
-                    dtypes[shape->dtype].size;
+            const struct field *stored = plan->columns[field]->field;
+            bool is_coded = stored->encoding.chain[0] == codec_image && stored->expansion == 1;
+            bytes = column_stored_row_bytes(plan->columns[field]) *
+                    (is_coded ? TYPICAL_COMPRESSION : 1) * dtypes[shape->dtype].size /
+                    dtypes[stored->encoding.shape.dtype].size;
         }
         plan->sample_bytes = MIN(plan->sample_bytes + bytes, SIZE_LIMIT);
 

@@ -2,12 +2,13 @@
 
 #include "base/memory.h"
 #include "base/size.h"
+#include "daemon/codecs/varying.h"
 
 #include <stdlib.h>
 
 void recipe_initialize(struct recipe *recipe, const char *field, const struct shape *stored)
 {
-    *recipe = (struct recipe){.shape = *stored};
+    *recipe = (struct recipe){.stored = *stored, .shape = *stored};
     for (const char *letter = field; *letter; letter++) {
         recipe->key = mix_in(recipe->key, (unsigned char)*letter);
     }
@@ -24,7 +25,21 @@ void recipe_finalize(struct recipe *recipe)
 
 static bool is_image(const struct shape *shape)
 {
-    return shape->rank == 2 || shape->rank == 3;
+    return (shape->rank == 2 || shape->rank == 3) && varying_axes(shape) % 2 == 0;
+}
+
+/* Such samples have no geometry, so every pass takes all their elements as one row. */
+static bool varies_flatly(const struct recipe *recipe)
+{
+    return shape_varies(&recipe->stored) && !is_image(&recipe->stored);
+}
+
+/* SIZE_LIMIT if they are more. */
+static uint64_t count_elements(struct shape shape)
+{
+    uint64_t elements = 0;
+    shape.dtype = DTYPE_UINT8;
+    return shape_bytes(&shape, 1, &elements) ? elements : SIZE_LIMIT;
 }
 
 static struct pass *last_pass(struct recipe *recipe)
@@ -181,12 +196,14 @@ static bool finish_pass(struct pass *pass, bool channels_first, struct error *er
     const struct shape *input = &pass->input;
     int64_t last = input->rank ? input->sizes[input->rank - 1] : 1;
     if (pass->is_flat) {
-        int64_t elements = 1;
-        for (uint32_t axis = 0; axis < input->rank; axis++) {
-            elements *= input->sizes[axis];
+        int64_t channels = channels_first || pass->affine_count > 1 ? last : 1;
+        if (channels < 1 || channels > TRANSFORMED_ELEMENTS_MAX) {
+            return fail(error, ERROR_INVALID, "the last axis of %s cannot be its channels",
+                        shape_text(input).text);
         }
-        pass->render.channels = (int32_t)(channels_first || pass->affine_count > 1 ? last : 1);
-        pass->width = (int32_t)(elements / pass->render.channels);
+        pass->render.channels = (int32_t)channels;
+        pass->width = shape_varies(input) ? SIZE_VARIES
+                                          : (int32_t)(count_elements(*input) / (uint64_t)channels);
         pass->height = 1;
     } else {
         pass->render.channels = (int32_t)(input->rank == 3 ? last : 1);
@@ -202,8 +219,9 @@ bool recipe_finish(struct recipe *recipe, struct error *error)
 {
     /* An image with no axis of channels gains one, which moves nothing. */
     bool transposes = recipe->channels_first && recipe->shape.rank > 2;
-    /* A picture needs a pass to be decoded into. */
-    if (!recipe->pass_count && (transposes || shape_varies(&recipe->shape)) &&
+    /* A picture needs a pass to be decoded into, or padded in. */
+    if (!recipe->pass_count &&
+        (transposes || shape_varies(&recipe->shape) || recipe->is_unaligned) &&
         !begin_pass(recipe, error)) {
         return false;
     }
@@ -220,9 +238,26 @@ bool recipe_finish(struct recipe *recipe, struct error *error)
 
 /* ---- Following ---- */
 
-void recipe_place(const struct recipe *recipe, const struct picture *picture, uint64_t sample_key,
-                  struct geometry geometries[PASSES_MAX])
+/* The first pass pads. */
+static void place_flatly(const struct recipe *recipe, const struct picture *picture,
+                         uint64_t elements, struct geometry geometries[PASSES_MAX])
 {
+    const uint64_t own = count_elements(shape_of_picture(&recipe->stored, picture));
+    for (size_t index = 0; index < recipe->pass_count; index++) {
+        const uint64_t channels = (uint64_t)recipe->passes[index].render.channels;
+        geometries[index].x = axis_whole((int32_t)((index ? elements : own) / channels));
+        geometries[index].y = axis_whole(1);
+        axis_crop(&geometries[index].x, 0, (int32_t)(elements / channels));
+    }
+}
+
+void recipe_place(const struct recipe *recipe, const struct picture *picture, uint64_t sample_key,
+                  uint64_t elements, struct geometry geometries[PASSES_MAX])
+{
+    if (varies_flatly(recipe)) {
+        place_flatly(recipe, picture, elements, geometries);
+        return;
+    }
     int32_t width = (int32_t)picture->width;
     int32_t height = (int32_t)picture->height;
     for (size_t index = 0; index < recipe->pass_count; index++) {
@@ -264,8 +299,15 @@ struct shape recipe_output(const struct recipe *recipe)
 bool recipe_measure(const struct recipe *recipe, const struct picture *picture, uint64_t sample_key,
                     struct shape *output, struct error *error)
 {
+    if (varies_flatly(recipe)) {
+        const struct shape sample = shape_of_picture(&recipe->shape, picture);
+        *output = laid_out(recipe, sample);
+        return count_elements(sample) <= TRANSFORMED_ELEMENTS_MAX ||
+               fail(error, ERROR_INVALID, "its shape is %s, past the limit of %d elements",
+                    shape_text(&sample).text, TRANSFORMED_ELEMENTS_MAX);
+    }
     struct geometry geometries[PASSES_MAX];
-    recipe_place(recipe, picture, sample_key, geometries);
+    recipe_place(recipe, picture, sample_key, 0, geometries);
 
     struct shape shape = recipe->shape;
     for (size_t index = 0; index < recipe->pass_count; index++) {

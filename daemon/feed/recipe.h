@@ -53,6 +53,9 @@ struct pass {
 };
 
 struct recipe {
+    struct shape stored;
+    bool is_unaligned; /* samples lie at any element, so not even a plain copy can do without a pass
+                        */
     struct shape shape; /* of the output so far, with channels last */
     bool channels_first;
     uint64_t key; /* sets this field's random choices apart from other fields' */
@@ -80,9 +83,12 @@ MUST_CHECK bool recipe_add_affine(struct recipe *recipe, const struct affine *ma
 
 MUST_CHECK bool recipe_finish(struct recipe *recipe, struct error *error);
 
-/* Works out each pass's geometry for one sample. `picture` counts only if the field has them. */
+/*
+ * Works out each pass's geometry for one sample. `picture` counts only if the stored shape varies,
+ * and the `elements` of the output only if it is padded.
+ */
 void recipe_place(const struct recipe *recipe, const struct picture *picture, uint64_t sample_key,
-                  struct geometry geometries[PASSES_MAX]);
+                  uint64_t elements, struct geometry geometries[PASSES_MAX]);
 
 /* Whether recipe_measure can tell different things for different samples. */
 bool recipe_varies(const struct recipe *recipe);

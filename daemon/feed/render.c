@@ -140,12 +140,13 @@ static void plan_decoding(struct round *round, const struct sample *sample,
 }
 
 static void plan_passes(struct round *round, uint64_t row, const struct sample *sample,
-                        uint8_t *target)
+                        uint8_t *target, uint64_t target_bytes)
 {
     const struct recipe *recipe = round->recipe;
     struct geometry geometries[PASSES_MAX];
     uint64_t key = recipe->step_count ? group_sample_key(round->group, row) : 0;
-    recipe_place(recipe, &sample->picture, key, geometries);
+    recipe_place(recipe, &sample->picture, key, target_bytes / dtypes[recipe->shape.dtype].size,
+                 geometries);
 
     bool is_jpeg = sample->picture.form == PICTURE_INDEXED_JPEG;
     const uint8_t *source = is_jpeg ? NULL : bring(round, sample, sample->address, sample->bytes);
@@ -179,13 +180,13 @@ static void plan_passes(struct round *round, uint64_t row, const struct sample *
 static void plan_row(struct round *round, uint64_t row, const struct sample *sample)
 {
     const struct batch *batch = &round->group->batches[round->group->batch_of[row]];
-    if (batch->error || !sample->bytes) {
+    const struct output *output = &batch->outputs[round->field];
+    if (batch->error || !output->sample_bytes) {
         return;
     }
-    const struct output *output = &batch->outputs[round->field];
     uint8_t *target = output->address + (row - batch->first_row) * output->sample_bytes;
     if (round->recipe->pass_count) {
-        plan_passes(round, row, sample, target);
+        plan_passes(round, row, sample, target, output->sample_bytes);
     } else if (copies_directly(round, sample, sample->bytes)) {
         /* The copy engine needs no turn on the GPU, so let it finish the work where it can. */
         add_copy(round, target, sample->address, sample->bytes);

@@ -46,17 +46,6 @@ bool array_check(struct catalog *catalog, const struct stream *stream, const str
     return true;
 }
 
-bool array_add_problem(struct catalog *catalog, const char *name, const char *problem,
-                       struct error *error)
-{
-    struct field *field = catalog_add_field(catalog, name, error);
-    if (!field) {
-        return false;
-    }
-    field->problem = duplicate(problem, error);
-    return field->problem != NULL;
-}
-
 static const char *find_problem(const struct array *array, const struct member *member)
 {
     _Static_assert(SAMPLE_RANK_MAX + 1 == 16, "a message below gives the number");
@@ -67,7 +56,7 @@ static const char *find_problem(const struct array *array, const struct member *
         return "is a single value, not an array of samples";
     }
     if (array->axes.sizes[0] == 0) {
-        return "has no rows";
+        return PROBLEM_EMPTY;
     }
     if (array->axes.count + member->axes.count > SAMPLE_RANK_MAX + 1) {
         return "has more than 16 axes; reshape it";
@@ -104,6 +93,7 @@ static void place(struct field *field, const struct stream *stream, const struct
     struct encoding *encoding = &field->encoding;
     const bool needs_transposing = bytes > 0 && is_transposed(array);
 
+    field->file = stream->file;
     if (stream->packing) {
         field->layout = LAYOUT_WHOLE;
         field->offset = stream->offset;
@@ -139,13 +129,13 @@ bool array_add_field(struct catalog *catalog, const char *name, const struct str
 {
     const char *problem = find_problem(array, member);
     if (problem) {
-        return array_add_problem(catalog, name, problem, error);
+        return catalog_add_problem(catalog, name, problem, error);
     }
     /* The array and the member are each in range, but an empty one could hide the other. */
     const struct shape shape = sample_shape(array, member);
     uint64_t bytes = 0;
     if (!shape_bytes(&shape, array->axes.sizes[0], &bytes)) {
-        return array_add_problem(catalog, name, "has axes that are too long", error);
+        return catalog_add_problem(catalog, name, "has axes that are too long", error);
     }
     if (!measure(array, &bytes, error)) {
         return false;

@@ -41,6 +41,3 @@ MUST_CHECK bool array_check(struct catalog *catalog, const struct stream *stream
 MUST_CHECK bool array_add_field(struct catalog *catalog, const char *name,
                                 const struct stream *stream, const struct array *array,
                                 const struct member *member, struct error *error);
-
-MUST_CHECK bool array_add_problem(struct catalog *catalog, const char *name, const char *problem,
-                                  struct error *error);

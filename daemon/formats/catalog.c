@@ -1,6 +1,7 @@
 #include "daemon/formats/catalog.h"
 
 #include "base/memory.h"
+#include "daemon/formats/grid.h"
 #include "daemon/io/stamp.h"
 
 #include <assert.h>
@@ -21,7 +22,29 @@ struct catalog *catalog_create(const char *root, struct error *error)
         free(catalog);
         return NULL;
     }
+    pthread_mutex_init(&catalog->stash.mutex, NULL);
     return catalog;
+}
+
+void field_finalize(struct field *field)
+{
+    for (size_t index = 0; index < field->part_count; index++) {
+        field_finalize(&field->parts[index]);
+    }
+    free(field->parts);
+    free(field->grid);
+    free(field->extents);
+    free(field->values);
+    free(field->problem);
+    free(field->name);
+}
+
+void field_make_images(struct field *field)
+{
+    field->encoding = (struct encoding){
+        .chain = {codec_image},
+        .shape = {DTYPE_UINT8, 3, {SIZE_VARIES, SIZE_VARIES, 3}},
+    };
 }
 
 void catalog_destroy(struct catalog *catalog)
@@ -30,13 +53,15 @@ void catalog_destroy(struct catalog *catalog)
         return;
     }
     for (size_t index = 0; index < catalog->field_count; index++) {
-        free(catalog->fields[index].name);
-        free(catalog->fields[index].values);
-        free(catalog->fields[index].problem);
+        field_finalize(&catalog->fields[index]);
     }
     for (size_t index = 0; index < catalog->class_count; index++) {
         free(catalog->classes[index]);
     }
+    spool_destroy(catalog->stash.spool);
+    pthread_mutex_destroy(&catalog->stash.mutex);
+    options_finalize(&catalog->options);
+    free(catalog->keys);
     free(catalog->root);
     free(catalog->fields);
     free(catalog->files);
@@ -44,6 +69,22 @@ void catalog_destroy(struct catalog *catalog)
     free(catalog->classes);
     free(catalog->warning);
     free(catalog);
+}
+
+bool catalog_check_wanted(const struct catalog *catalog, struct error *error)
+{
+    return !catalog->watch || !catalog->watch->is_cancelled ||
+           fail(error, ERROR_INTERRUPTED, "nobody waits for the scan any more");
+}
+
+struct field *catalog_find_field(const struct catalog *catalog, const char *name)
+{
+    for (size_t index = 0; index < catalog->field_count; index++) {
+        if (!strcmp(catalog->fields[index].name, name)) {
+            return &catalog->fields[index];
+        }
+    }
+    return NULL;
 }
 
 static bool check_new_field(const struct catalog *catalog, const char *name, struct error *error)
@@ -55,12 +96,8 @@ static bool check_new_field(const struct catalog *catalog, const char *name, str
         return fail(error, ERROR_DATA, "a field's name has %zu bytes, and the limit is %d",
                     strlen(name), FIELD_NAME_MAX);
     }
-    for (size_t index = 0; index < catalog->field_count; index++) {
-        if (!strcmp(catalog->fields[index].name, name)) {
-            return fail(error, ERROR_DATA, "two fields are named '%s'", name);
-        }
-    }
-    return true;
+    return !catalog_find_field(catalog, name) ||
+           fail(error, ERROR_DATA, "two fields are named '%s'", name);
 }
 
 struct field *catalog_add_field(struct catalog *catalog, const char *name, struct error *error)
@@ -79,35 +116,60 @@ struct field *catalog_add_field(struct catalog *catalog, const char *name, struc
     return field;
 }
 
+bool catalog_add_problem(struct catalog *catalog, const char *name, const char *problem,
+                         struct error *error)
+{
+    struct field *field = catalog_add_field(catalog, name, error);
+    if (!field) {
+        return false;
+    }
+    field->problem = duplicate(problem, error);
+    return field->problem != NULL;
+}
+
+static bool add_name(struct catalog *catalog, const char *name, size_t *place, struct error *error)
+{
+    size_t size = strlen(name) + 1;
+    if (!reserve_items(&catalog->names, &catalog->names_capacity, catalog->names_size + size, 1,
+                       error)) {
+        return false;
+    }
+    *place = catalog->names_size;
+    memcpy(catalog->names + *place, name, size);
+    catalog->names_size += size;
+    return true;
+}
+
 bool catalog_add_file(struct catalog *catalog, const char *name, const struct stat *status,
                       struct error *error)
 {
     if (catalog->file_count == FILES_MAX) {
         return fail(error, ERROR_DATA, "there are more than %d files", FILES_MAX);
     }
-    if (catalog->watch && catalog->watch->is_cancelled) {
-        return fail(error, ERROR_INTERRUPTED, "nobody waits for the scan any more");
-    }
-    if (catalog->watch) {
-        catalog->watch->files++;
-    }
-    size_t size = strlen(name) + 1;
-    if (!reserve_items(&catalog->files, &catalog->file_capacity, catalog->file_count + 1,
-                       sizeof *catalog->files, error) ||
-        !reserve_items(&catalog->names, &catalog->names_capacity, catalog->names_size + size, 1,
-                       error)) {
-        return false;
-    }
-    catalog->files[catalog->file_count++] = (struct catalog_file){
-        .name = catalog->names_size,
+    struct catalog_file file = {
         .size = (uint64_t)status->st_size,
         .stamp = stamp_of(status, catalog->stamps_have_inodes),
     };
+    if (!catalog_check_wanted(catalog, error) ||
+        !reserve_items(&catalog->files, &catalog->file_capacity, catalog->file_count + 1,
+                       sizeof *catalog->files, error) ||
+        !add_name(catalog, name, &file.name, error)) {
+        return false;
+    }
+    catalog->watch->files++;
+    catalog->files[catalog->file_count++] = file;
     catalog->changes += stamp_of_time(status->st_ctim);
     catalog->modifications += stamp_of_time(status->st_mtim);
-    memcpy(catalog->names + catalog->names_size, name, size);
-    catalog->names_size += size;
     return true;
+}
+
+bool catalog_add_key(struct catalog *catalog, const char *key, struct error *error)
+{
+    bool is_added = reserve_items(&catalog->keys, &catalog->key_capacity, catalog->key_count + 1,
+                                  sizeof *catalog->keys, error) &&
+                    add_name(catalog, key, &catalog->keys[catalog->key_count], error);
+    catalog->key_count += is_added;
+    return is_added;
 }
 
 bool catalog_add_class(struct catalog *catalog, const char *name, struct error *error)
@@ -139,6 +201,13 @@ bool catalog_warn(struct catalog *catalog, struct error *error, const char *form
     return catalog->warning != NULL;
 }
 
+bool name_ends_with(const char *name, const char *ending)
+{
+    size_t length = strlen(name);
+    size_t size = strlen(ending);
+    return length >= size && !strcasecmp(name + length - size, ending);
+}
+
 const char *catalog_name(const struct catalog *catalog, size_t file)
 {
     assert(file < catalog->file_count);
@@ -148,20 +217,38 @@ const char *catalog_name(const struct catalog *catalog, size_t file)
 char *catalog_path(const struct catalog *catalog, size_t file, struct error *error)
 {
     const char *name = catalog_name(catalog, file);
-    const char *separator = *catalog->root && *name ? "/" : "";
-    return format_text(error, "%s%s%s", catalog->root, separator, name);
+    if (*name == '/') {
+        return duplicate(name, error);
+    }
+    return format_text(error, "%s%s%s", catalog->root, *name ? "/" : "", name);
+}
+
+char *catalog_sample_name(const struct catalog *catalog, uint64_t row, struct error *error)
+{
+    return catalog->key_count ? duplicate(catalog->names + catalog->keys[row], error)
+                              : catalog_path(catalog, row, error);
+}
+
+static uint64_t field_bytes(const struct field *field)
+{
+    uint64_t bytes = sizeof *field + field->extent_count * sizeof *field->extents +
+                     (field->grid ? sizeof *field->grid : 0);
+    uint64_t values = 0;
+    if (field->values && shape_bytes(&field->encoding.shape, field->rows, &values)) {
+        bytes += values;
+    }
+    for (size_t index = 0; index < field->part_count; index++) {
+        bytes += field_bytes(&field->parts[index]);
+    }
+    return bytes;
 }
 
 uint64_t catalog_bytes(const struct catalog *catalog)
 {
-    uint64_t bytes = sizeof *catalog + catalog->field_count * sizeof *catalog->fields +
-                     catalog->file_count * sizeof *catalog->files + catalog->names_size;
+    uint64_t bytes = sizeof *catalog + catalog->file_count * sizeof *catalog->files +
+                     catalog->key_count * sizeof *catalog->keys + catalog->names_size;
     for (size_t index = 0; index < catalog->field_count; index++) {
-        const struct field *field = &catalog->fields[index];
-        uint64_t values = 0;
-        if (field->values && shape_bytes(&field->encoding.shape, field->rows, &values)) {
-            bytes += values;
-        }
+        bytes += field_bytes(&catalog->fields[index]);
     }
     for (size_t index = 0; index < catalog->class_count; index++) {
         bytes += sizeof *catalog->classes + strlen(catalog->classes[index]) + 1;
@@ -206,18 +293,21 @@ uint64_t catalog_signature(const struct catalog *catalog)
     }
     for (size_t file = 0; file < catalog->file_count; file++) {
         const char *name = catalog_name(catalog, file);
-        mix_text(&hash, *catalog->root ? name : basename(name));
+        mix_text(&hash, *name == '/' ? basename(name) : name);
         mix_number(&hash, catalog->files[file].size);
     }
     if (catalog->fingerprint) {
         mix_number(&hash, catalog->fingerprint);
+    }
+    if (options_hash(&catalog->options)) {
+        mix_number(&hash, options_hash(&catalog->options));
     }
     return hash;
 }
 
 uint64_t catalog_origin(const struct catalog *catalog)
 {
-    uint64_t hash = 0;
+    uint64_t hash = options_hash(&catalog->options);
     mix_text(&hash, catalog->root);
     for (size_t file = 0; !*catalog->root && file < catalog->file_count; file++) {
         mix_text(&hash, catalog_name(catalog, file));
@@ -236,24 +326,4 @@ uint64_t catalog_version(const struct catalog *catalog)
         mix_number(&hash, catalog->files[file].stamp);
     }
     return hash;
-}
-
-struct extent catalog_locate(const struct catalog *catalog, const struct field *field,
-                             uint64_t first_row, uint64_t rows)
-{
-    assert(first_row + rows <= field->rows);
-    if (field->layout == LAYOUT_FILES) {
-        assert(rows == 1);
-        return (struct extent){.file = first_row, .bytes = catalog->files[first_row].size};
-    }
-    if (field->layout == LAYOUT_WHOLE) {
-        assert(rows == field->rows);
-        return (struct extent){field->file, field->offset, field->stored_bytes};
-    }
-    assert(field->layout == LAYOUT_ROWS);
-    return (struct extent){
-        .file = field->file,
-        .offset = field->offset + first_row * field->stored_bytes,
-        .bytes = rows * field->stored_bytes,
-    };
 }

@@ -1,192 +1,184 @@
+/* Describes what listing.c has found. */
 #include "daemon/formats/format.h"
 
 #include "base/memory.h"
+#include "daemon/codecs/varying.h"
+#include "daemon/formats/folder.h"
 #include "daemon/formats/images.h"
-#include "daemon/formats/table.h"
+#include "daemon/formats/rows.h"
+#include "daemon/formats/sources.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <stdlib.h>
-#include <string.h>
 
-/* A line here stands for the `format_NAME` that NAME.c defines. The first to recognize wins. */
-#define FORMATS(X) \
-    X(npy)         \
-    X(npz)         \
-    X(idx)         \
-    X(images)
+/* ---- Finding the fields ---- */
 
-#define X(name) extern const struct format format_##name;
-FORMATS(X)
-#undef X
-
-#define X(name) &format_##name,
-static const struct format *const formats[] = {FORMATS(X)};
-#undef X
-
-/* What a download that went wrong leaves under a dataset's name. */
-static const struct {
-    const char *magic;
-    const char *explanation;
-} mishaps[] = {
-    {"version https://git-lfs", "it is a Git LFS pointer; fetch the data with 'git lfs pull'"},
-    {"<!DOCTYPE html", "it is a web page; download the data again"},
-    {"<!doctype html", "it is a web page; download the data again"},
-    {"<html", "it is a web page; download the data again"},
-    {"\x1f\x8b", "it is gzipped twice; gunzip it once"},
-};
-
-static bool ends_with(const char *name, size_t length, const char *ending)
+static bool settle_format(struct catalog *catalog, const struct format *format, struct error *error)
 {
-    size_t size = strlen(ending);
-    return length >= size && !strncasecmp(name + length - size, ending, size);
+    catalog->format = format->name;
+    unsigned taken = format->options | OPTIONS_OF_WINDOWS;
+    return options_check(&catalog->options, taken, format->description, error);
 }
 
-static bool has_ending(const struct format *format, const char *name, size_t length)
+static const struct format *scan_file(struct catalog *catalog, const char *name,
+                                      struct error *error)
 {
-    for (const char *const *ending = format->endings; *ending; ending++) {
-        if (ends_with(name, length, *ending)) {
-            return true;
+    struct source source;
+    if (!source_open(&source, catalog, 0, error)) {
+        return NULL;
+    }
+    const struct format *format = format_recognize(&source, name, error);
+    catalog->watch->sources = 1;
+    catalog->fingerprint = source_fingerprint(&source);
+    bool is_scanned =
+        format && settle_format(catalog, format, error) && format->scan(catalog, &source, error);
+    source_close(&source);
+    return is_scanned ? format : NULL;
+}
+
+/* A list that begins with nothing known is of images, since the user chose the files. */
+static const struct format *find_common_format(struct catalog *catalog, struct error *error)
+{
+    const char *name = catalog_name(catalog, 0);
+    const struct format *suggested =
+        catalog->folder_format ? catalog->folder_format : format_suggested(name);
+    if (suggested == &format_images || (catalog->folder_format && suggested->markers)) {
+        return suggested;
+    }
+    const struct format *format = NULL;
+    struct source source;
+    if (source_open(&source, catalog, 0, error)) {
+        format = format_recognize(&source, name, error);
+        source_close(&source);
+    }
+    if (!format && !suggested && error->code == ERROR_DATA) {
+        return &format_images;
+    }
+    if (!format) {
+        error_prefix(error, *name == '/' ? "%s" : "'%s'", name);
+    }
+    return format;
+}
+
+static const struct format *scan_files(struct catalog *catalog, struct error *error)
+{
+    const struct format *format = find_common_format(catalog, error);
+    if (!format || !settle_format(catalog, format, error)) {
+        return NULL;
+    }
+    if (format == &format_images) {
+        return images_add_field(catalog, error) ? format : NULL;
+    }
+    return format->markers || sources_scan(catalog, format, error) ? format : NULL;
+}
+
+/* ---- What all formats have in common ---- */
+
+static bool name_by_files(struct catalog *catalog, struct error *error)
+{
+    for (size_t file = 0; file < catalog->source_count; file++) {
+        char *path = catalog_path(catalog, file, error);
+        bool is_named = path && catalog_add_key(catalog, path, error);
+        free(path);
+        if (!is_named) {
+            return false;
         }
     }
-    return false;
+    return true;
 }
 
-bool format_claims(const struct format *format, const char *name)
-{
-    return has_ending(format, name, strlen(name));
-}
-
-const struct format *format_suggested(const char *name)
-{
-    size_t length = strlen(name);
-    if (ends_with(name, length, ".gz")) {
-        length -= strlen(".gz");
-    }
-    for (size_t index = 0; index < COUNT_OF(formats); index++) {
-        if (has_ending(formats[index], name, length)) {
-            return formats[index];
-        }
-    }
-    return NULL;
-}
-
-static const struct format *recognize(const struct source *source)
-{
-    for (size_t index = 0; index < COUNT_OF(formats); index++) {
-        if (formats[index]->recognizes(source)) {
-            return formats[index];
-        }
-    }
-    return NULL;
-}
-
-static void explain_unrecognized(const struct source *source, const struct format *suggested,
-                                 struct error *error)
-{
-    if (!source->head_size) {
-        error_set(error, ERROR_DATA, "it is %s",
-                  source->stream.packing ? "a gzip file that is empty or cut off" : "empty");
-        return;
-    }
-    for (size_t index = 0; index < COUNT_OF(mishaps); index++) {
-        if (source_begins(source, mishaps[index].magic)) {
-            error_set(error, ERROR_DATA, "%s", mishaps[index].explanation);
-            return;
-        }
-    }
-    if (suggested) {
-        error_set(error, ERROR_DATA, "it is named like %s but does not begin like one",
-                  suggested->description);
-        return;
-    }
-    error_set(error, ERROR_DATA, "it is in none of the formats that gpufeed reads:");
-    for (size_t index = 0; index < COUNT_OF(formats); index++) {
-        error_append(error, "%s %s", index ? "," : "", formats[index]->name);
-    }
-}
-
-static bool scan_source(struct catalog *catalog, struct source *source, const char *path,
+static bool add_lengths(struct catalog *catalog, size_t padded, const char *name,
                         struct error *error)
 {
-    const struct format *format = recognize(source);
-    const struct format *suggested = format_suggested(path);
-    if (!format) {
-        explain_unrecognized(source, suggested, error);
+    if (catalog_find_field(catalog, name)) {
+        return catalog_warn(catalog, error,
+                            "'%s' is the files' own, and may not be the lengths "
+                            "that '%s' has before padding",
+                            name, catalog->fields[padded].name);
+    }
+    const uint64_t rows = catalog->fields[padded].rows;
+    struct field *field = catalog_add_field(catalog, name, error);
+    int64_t *lengths = field ? allocate(rows, sizeof *lengths, error) : NULL;
+    if (!lengths) {
         return false;
     }
-    /* One array format does as well as another, but who expects rows has no use for a picture. */
-    if (format == &format_images && suggested && suggested != format) {
-        return fail(error, ERROR_DATA, "it is named like %s but is %s", suggested->description,
-                    format->description);
+    for (uint64_t row = 0; row < rows; row++) {
+        lengths[row] = (int64_t)row_length(&catalog->fields[padded], row);
     }
-    if (source->stream.packing && !format->may_be_gzipped) {
-        return fail(error, ERROR_DATA, "it is %s that was gzipped; gunzip it first",
-                    format->description);
-    }
-    catalog->format = format->name;
-    catalog->fingerprint = source_fingerprint(source);
-    return catalog_add_file(catalog, "", &source->status, error) &&
-           format->scan(catalog, source, error);
+    field->rows = rows;
+    field->layout = LAYOUT_VALUES;
+    field->encoding.shape.dtype = DTYPE_INT64;
+    field->values = lengths;
+    return true;
 }
 
-/* `path` is the root as the user wrote it: a link's name may say more than its target's. */
-static bool scan_root(struct catalog *catalog, const char *path, struct error *error)
+/* By the parts whose shapes are known, as a gzipped volume's is. */
+static double estimate_expansion(const struct catalog *catalog, const struct field *field)
 {
-    struct stat status;
-    struct guard *guard = catalog_guard(catalog);
-    if (!guard_stat(guard, AT_FDCWD, catalog->root, &status)) {
-        return guard_explain(errno, error);
+    double known = 0;
+    for (size_t index = 0; index < field->part_count; index++) {
+        struct shape shape = field->parts[index].encoding.shape;
+        uint64_t bytes = 0;
+        shape.dtype = field->encoding.shape.dtype;
+        known += shape_bytes(&shape, field->parts[index].rows, &bytes) ? (double)bytes : 0;
     }
-    if (S_ISDIR(status.st_mode)) {
-        return images_scan_folder(catalog, error);
+    return MAX(known / (double)MAX(rows_stored_bytes(catalog, field), 1), 1);
+}
+
+static bool settle_varying(struct catalog *catalog, size_t index, struct error *error)
+{
+    struct field *field = &catalog->fields[index];
+    if (encoding_has(&field->encoding, codec_image)) {
+        return images_settle(catalog, field, error);
     }
-    struct source source;
-    if (!source_check_regular(&status, error) ||
-        !source_open(&source, catalog->root, guard, error)) {
+    field->expansion = estimate_expansion(catalog, field);
+    if (!shape_is_padded(&field->encoding.shape)) {
+        return true;
+    }
+    char *name = format_text(error, "%s" LENGTH_SUFFIX, field->name);
+    bool is_added = name && add_lengths(catalog, index, name, error);
+    free(name);
+    return is_added;
+}
+
+static bool finish(struct catalog *catalog, const struct format *format, struct error *error)
+{
+    const bool has_file_samples = format == &format_images || format->has_volumes;
+    if ((format->finish && !format->finish(catalog, error)) ||
+        (format->has_volumes && !name_by_files(catalog, error)) ||
+        (has_file_samples && !folder_add_labels(catalog, error))) {
         return false;
     }
-    bool is_done = scan_source(catalog, &source, path, error);
-    source_close(&source);
-    return is_done;
-}
-
-static struct catalog *begin_scan(const char *root, struct scan_watch *watch, struct error *error)
-{
-    struct catalog *catalog = catalog_create(root, error);
-    if (catalog) {
-        catalog->watch = watch;
-        catalog->stamps_have_inodes = watch && watch->stamps_have_inodes;
+    for (size_t index = 0; index < catalog->field_count; index++) {
+        const struct field *field = &catalog->fields[index];
+        if (!field->problem && shape_varies(&field->encoding.shape) &&
+            !settle_varying(catalog, index, error)) {
+            return false;
+        }
     }
-    return catalog;
+    return catalog->field_count || fail(error, ERROR_DATA, "it holds no samples");
 }
 
-static struct catalog *end_scan(struct catalog *catalog, bool succeeded)
+bool format_describe(struct catalog *catalog, const struct scan_request *request,
+                     struct error *error)
 {
-    if (!succeeded) {
+    /* By the path as the user wrote it: a link's name may say more than its target's. */
+    const bool is_file = !request->is_list && !catalog->folder_format;
+    const struct format *format =
+        is_file ? scan_file(catalog, request->paths[0], error) : scan_files(catalog, error);
+    bool is_described = format && finish(catalog, format, error);
+    if (!is_described && !request->is_list) {
+        error_prefix(error, "%s", request->paths[0]);
+    }
+    catalog->watch = NULL;
+    return is_described;
+}
+
+struct catalog *format_scan(const struct scan_request *request, struct error *error)
+{
+    struct catalog *catalog = format_list(request, error);
+    if (catalog && !format_describe(catalog, request, error)) {
         catalog_destroy(catalog);
         return NULL;
     }
-    catalog->watch = NULL;
     return catalog;
-}
-
-struct catalog *format_scan(const char *path, struct scan_watch *watch, struct error *error)
-{
-    char root[PATH_MAX];
-    struct catalog *catalog = NULL;
-    if (guard_look(watch ? watch->guard : NULL, path, error) &&
-        (realpath(path, root) || guard_explain(errno, error))) {
-        catalog = begin_scan(root, watch, error);
-    }
-    bool succeeded = (catalog && scan_root(catalog, path, error)) || fail_within(error, "%s", path);
-    return end_scan(catalog, succeeded);
-}
-
-struct catalog *format_scan_list(char *const *paths, size_t count, struct scan_watch *watch,
-                                 struct error *error)
-{
-    struct catalog *catalog = begin_scan("", watch, error);
-    return end_scan(catalog, catalog && images_scan_list(catalog, paths, count, error));
 }

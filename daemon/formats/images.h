@@ -1,12 +1,13 @@
-/* Images, each in a file of its own. */
+/* Encoded images: each in a file of its own, or inside another format's. */
 #pragma once
 
 #include "daemon/formats/table.h"
 
 extern const struct format format_images;
 
-/* Catalogs the folder that is the catalog's root. The caller names it in errors. */
-MUST_CHECK bool images_scan_folder(struct catalog *catalog, struct error *error);
+/* Makes each of the catalog's sources a sample. */
+MUST_CHECK bool images_add_field(struct catalog *catalog, struct error *error);
 
-MUST_CHECK bool images_scan_list(struct catalog *catalog, char *const *paths, size_t count,
-                                 struct error *error);
+/* Gives any field of images the mode that the options ask for, and the shape that follows. */
+MUST_CHECK bool images_settle(const struct catalog *catalog, struct field *field,
+                              struct error *error);

@@ -112,7 +112,7 @@ static bool add_array(struct catalog *catalog, const char *name, const struct st
     }
     const char *own_name = name ? name : "data";
     if (type.is_opaque) {
-        return array_add_problem(catalog, own_name, type.member.problem, error);
+        return catalog_add_problem(catalog, own_name, type.member.problem, error);
     }
     array.item_bytes = type.member.bytes;
     if (!array_check(catalog, stream, &array, error)) {
@@ -124,7 +124,7 @@ static bool add_array(struct catalog *catalog, const char *name, const struct st
     const size_t earlier_fields = catalog->field_count;
     return add_members(catalog, name, stream, &array, description, error) &&
            (catalog->field_count > earlier_fields ||
-            array_add_problem(catalog, own_name, "holds records that have no members", error));
+            catalog_add_problem(catalog, own_name, "holds records that have no members", error));
 }
 
 bool npy_add_fields(struct catalog *catalog, const char *name, struct stream *stream,
@@ -152,6 +152,7 @@ const struct format format_npy = {
     .description = "an npy file",
     .endings = (const char *const[]){".npy", NULL},
     .may_be_gzipped = true,
+    .fills_folders = true,
     .recognizes = recognizes,
     .scan = scan,
 };

@@ -6,28 +6,30 @@
 
 #include <string.h>
 
-static bool add_array(struct catalog *catalog, const struct zip *zip,
+static bool add_array(struct catalog *catalog, const struct zip *zip, uint32_t file,
                       const struct zip_member *member, const char *name, struct error *error)
 {
     if (member->is_encrypted) {
-        return array_add_problem(catalog, name, "is encrypted; save it without a password", error);
+        return catalog_add_problem(catalog, name, "is encrypted; save it without a password",
+                                   error);
     }
     if (member->method != ZIP_STORED && member->method != ZIP_DEFLATED) {
-        return array_add_problem(catalog, name,
-                                 "is compressed by another method than deflate; save it with "
-                                 "numpy.savez or numpy.savez_compressed",
-                                 error);
+        return catalog_add_problem(catalog, name,
+                                   "is compressed by another method than deflate; save it with "
+                                   "numpy.savez or numpy.savez_compressed",
+                                   error);
     }
     struct zip_reader reader;
     if (!zip_reader_open(&reader, zip, member, error)) {
         return false;
     }
+    reader.stream.file = file;
     bool is_done = npy_add_fields(catalog, name, &reader.stream, error);
     zip_reader_close(&reader);
     return is_done;
 }
 
-static bool add_next(struct catalog *catalog, struct zip *zip, struct error *error)
+static bool add_next(struct catalog *catalog, struct zip *zip, uint32_t file, struct error *error)
 {
     struct zip_member member;
     if (!zip_next(zip, &member, error)) {
@@ -40,7 +42,8 @@ static bool add_next(struct catalog *catalog, struct zip *zip, struct error *err
         return true;
     }
     name[strlen(name) - strlen(".npy")] = '\0';
-    return add_array(catalog, zip, &member, name, error) || fail_within(error, "array '%s'", name);
+    return add_array(catalog, zip, file, &member, name, error) ||
+           fail_within(error, "array '%s'", name);
 }
 
 /* A zip file starts with its first member or, if it has none, with its last record. */
@@ -52,11 +55,11 @@ static bool recognizes(const struct source *source)
 static bool scan(struct catalog *catalog, struct source *source, struct error *error)
 {
     struct zip zip;
-    if (!zip_open(&zip, source->descriptor, (uint64_t)source->status.st_size, error)) {
+    if (!zip_open(&zip, source->descriptor, source->size, error)) {
         return false;
     }
     while (zip.entries_left > 0) {
-        if (!add_next(catalog, &zip, error)) {
+        if (!add_next(catalog, &zip, source->stream.file, error)) {
             return false;
         }
     }

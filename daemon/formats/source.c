@@ -1,9 +1,12 @@
 #include "daemon/formats/source.h"
 
+#include "base/memory.h"
 #include "base/size.h"
+#include "daemon/io/stamp.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -25,65 +28,143 @@ bool source_check_regular(const struct stat *status, struct error *error)
     }
 }
 
-/* zlib reads a file that is not gzipped as it is. */
-static bool read_content(void *file, void *target, size_t *size, struct error *error)
+enum {
+    GZIP_BUFFER_BYTES = 32 * 1024
+};
+
+/* ---- The stream ---- */
+
+static bool read_plain(void *handle, void *target, size_t *size, struct error *error)
 {
-    int got = gzread(file, target, (unsigned)*size);
-    if (got >= 0) {
-        *size = (size_t)got;
-        return true;
+    const struct source *source = handle;
+    size_t done = 0;
+    while (done < *size) {
+        ssize_t count = pread(source->descriptor, (uint8_t *)target + done, *size - done,
+                              (off_t)(source->stream.position + done));
+        if (count < 0 && errno != EINTR) {
+            return fail_system(error, errno, "cannot read it");
+        }
+        if (!count) {
+            break;
+        }
+        done += (size_t)MAX(count, 0);
     }
+    *size = done;
+    return true;
+}
+
+static bool read_gzipped(void *file, void *target, size_t *size, struct error *error)
+{
+    *size = gzfread(target, 1, *size, file);
     int cause = Z_OK;
     gzerror(file, &cause);
+    if (cause == Z_OK || cause == Z_BUF_ERROR) {
+        return true;
+    }
     if (cause == Z_DATA_ERROR) {
         return fail(error, ERROR_DATA, "the compressed data is damaged; replace the file");
     }
     return fail_system(error, cause == Z_MEM_ERROR ? ENOMEM : errno, "cannot read it");
 }
 
-static bool read_head(struct source *source, struct error *error)
+bool source_read(struct source *source, void *target, size_t *size, struct error *error)
 {
-    gzFile file = source->stream.handle;
-    if (fstat(source->descriptor, &source->status) != 0) {
-        return fail_system(error, errno, "cannot read it");
-    }
-    source->head_size = sizeof source->head;
-    if (!source_check_regular(&source->status, error) ||
-        !read_content(file, source->head, &source->head_size, error)) {
+    struct stream *stream = &source->stream;
+    const size_t wanted = *size;
+    if (!catalog_check_wanted(source->listing, error) ||
+        !stream->read(stream->handle, target, size, error)) {
         return false;
     }
+    stream->position += *size;
+    int cause = Z_OK;
+    if (stream->packing && *size < wanted) {
+        gzerror(stream->handle, &cause);
+    }
+    return cause == Z_OK ||
+           fail(error, ERROR_DATA, "the compressed data is cut off; replace the file");
+}
 
+bool source_seek(struct source *source, uint64_t position, struct error *error)
+{
     struct stream *stream = &source->stream;
-    stream->stored_bytes = (uint64_t)source->status.st_size;
-    stream->packing = gzdirect(file) ? PACKING_NONE : PACKING_GZIP;
-    stream->size = stream->packing ? STREAM_SIZE_UNKNOWN : stream->stored_bytes;
-    if (gzrewind(file) != 0) {
+    if (stream->packing && gzseek(stream->handle, (z_off_t)position, SEEK_SET) < 0) {
         return fail_system(error, errno, "cannot read it");
     }
+    stream->position = position;
     return true;
 }
 
-bool source_open(struct source *source, const char *path, struct guard *guard, struct error *error)
+/* ---- Opening ---- */
+
+static bool read_head(struct source *source, struct error *error)
 {
-    /* Without blocking, in case a pipe has taken the file's place since the caller looked. */
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (descriptor < 0) {
-        return guard_explain(errno, error);
-    }
-    if (!guard_admit(guard, descriptor, error)) {
-        close(descriptor);
-        return false;
-    }
-    gzFile file = gzdopen(descriptor, "rb");
+    memset(source->head, 0, sizeof source->head);
+    source->head_size = sizeof source->head;
+    return source->stream.read(source->stream.handle, source->head, &source->head_size, error) &&
+           source_seek(source, 0, error);
+}
+
+/* A raw token file may begin with anything. */
+static bool is_gzipped(const struct source *source)
+{
+    const struct catalog *listing = source->listing;
+    const char *name = catalog_name(listing, source->stream.file);
+    bool is_raw = listing->options.given & OPTION_DTYPE &&
+                  !name_ends_with(*name ? name : listing->root, ".gz");
+    return source_begins(source, "\x1f\x8b") && !is_raw;
+}
+
+static bool begin_inflating(struct source *source, struct error *error)
+{
+    gzFile file = gzdopen(source->descriptor, "rb");
     if (!file) {
-        close(descriptor);
         return fail(error, ERROR_MEMORY, "out of memory");
     }
+    gzbuffer(file, GZIP_BUFFER_BYTES);
+    source->stream.read = read_gzipped;
+    source->stream.handle = file;
+    source->stream.packing = PACKING_GZIP;
+    source->stream.size = STREAM_SIZE_UNKNOWN;
+    return read_head(source, error);
+}
+
+/* The guard has judged the file that was listed, and the stamp says that this is the one. */
+static bool check_listed(const struct source *source, struct error *error)
+{
+    const struct catalog *listing = source->listing;
+    struct stat status;
+    if (fstat(source->descriptor, &status) != 0) {
+        return fail_system(error, errno, "cannot read it");
+    }
+    bool is_same =
+        (uint64_t)status.st_size == source->size &&
+        stamp_of(&status, listing->stamps_have_inodes) == listing->files[source->stream.file].stamp;
+    return source_check_regular(&status, error) &&
+           (is_same || fail(error, ERROR_DATA, "it is changing; open it once it has been written"));
+}
+
+bool source_open(struct source *source, struct catalog *listing, size_t file, struct error *error)
+{
+    char *path = catalog_check_wanted(listing, error) ? catalog_path(listing, file, error) : NULL;
+    if (!path) {
+        return false;
+    }
+    /* Without blocking, in case a pipe has taken the file's place since it was listed. */
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    int cause = errno;
+    free(path);
+    if (descriptor < 0) {
+        return guard_explain(cause, error);
+    }
+    const uint64_t size = listing->files[file].size;
     *source = (struct source){
+        .listing = listing,
         .descriptor = descriptor,
-        .stream = {.read = read_content, .handle = file},
+        .size = size,
+        .stream = {read_plain, source, .size = size, .file = (uint32_t)file, .stored_bytes = size},
     };
-    if (!read_head(source, error)) {
+    if (!check_listed(source, error) || !read_head(source, error) ||
+        (is_gzipped(source) && !begin_inflating(source, error))) {
         source_close(source);
         return false;
     }
@@ -92,8 +173,67 @@ bool source_open(struct source *source, const char *path, struct guard *guard, s
 
 void source_close(struct source *source)
 {
-    gzclose(source->stream.handle);
+    if (source->stream.packing) {
+        gzclose(source->stream.handle);
+    } else {
+        close(source->descriptor);
+    }
 }
+
+char *source_read_file(struct catalog *listing, size_t file, uint64_t limit, size_t *size,
+                       struct error *error)
+{
+    struct source source;
+    if (!source_open(&source, listing, file, error)) {
+        return NULL;
+    }
+    char *text = NULL;
+    *size = source.size;
+    if (source.size > limit) {
+        error_set(error, ERROR_DATA, "it has %s, and the limit is %s", size_text(source.size).text,
+                  size_text(limit).text);
+    } else {
+        text = allocate(source.size + 1, 1, error);
+    }
+    if (text && !read_plain(&source, text, size, error)) {
+        free(text);
+        text = NULL;
+    }
+    source_close(&source);
+    return text;
+}
+
+/* ---- Keeping what was read ---- */
+
+bool source_fill_stash(const struct source *source, uint64_t offset, const void *data,
+                       uint64_t bytes, struct error *error)
+{
+    return spool_write(source->listing->stash.spool, offset, data, bytes, error);
+}
+
+bool source_stash(const struct source *source, const void *data, uint64_t bytes,
+                  struct extent *extent, struct error *error)
+{
+    struct catalog *listing = source->listing;
+    extent->file = FILE_STASH;
+    extent->bytes = bytes;
+    return stash_reserve(&listing->stash, listing->watch->folder, bytes, &extent->offset, error) &&
+           (!data || source_fill_stash(source, extent->offset, data, bytes, error));
+}
+
+bool source_locate(const struct source *source, uint64_t position, const void *data, uint64_t bytes,
+                   struct extent *extent, struct error *error)
+{
+    if (source->stream.packing) {
+        return source_stash(source, data, bytes, extent, error);
+    }
+    extent->file = source->stream.file;
+    extent->offset = position;
+    extent->bytes = bytes;
+    return true;
+}
+
+/* ---- Telling what it is ---- */
 
 bool source_begins(const struct source *source, const char *magic)
 {
@@ -103,7 +243,7 @@ bool source_begins(const struct source *source, const char *magic)
 uint64_t source_fingerprint(const struct source *source)
 {
     uint8_t page[4096];
-    uint64_t size = (uint64_t)source->status.st_size;
+    uint64_t size = source->size;
     uint64_t hash = 0;
     for (uint64_t quarter = 1; quarter < 4; quarter++) {
         /* The page that ends each later quarter. Whoever reads the data will meet any error. */

@@ -14,7 +14,8 @@ struct stream {
     uint64_t position;
     uint64_t size; /* or STREAM_SIZE_UNKNOWN, as gzip tells it only at the end */
 
-    /* How it is stored in the catalog's first file. */
+    /* How it is stored. */
+    uint32_t file;
     uint64_t offset;
     uint64_t stored_bytes;
     enum packing packing;

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "daemon/formats/images.h"
+#include "daemon/formats/pairs.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -16,8 +17,26 @@ static const char *const litter[] = {
 
 static bool read_folder(struct walk *walk, int parent, const char *name, struct error *error);
 
-static bool is_litter(const char *name)
+static bool is_in_store(const struct walk *walk)
 {
+    return walk->catalog->folder_format->markers != NULL;
+}
+
+static bool is_wanted(const struct walk *walk, const char *name)
+{
+    const struct format *format = walk->catalog->folder_format;
+    if (format == &format_images) {
+        return format_claims(format, name);
+    }
+    return is_in_store(walk) || (format_suggested(name) == format && !pair_is_second(name));
+}
+
+static bool is_litter(const struct walk *walk, const char *name)
+{
+    /* A store's own hidden files are those that mark it, and their like. */
+    if (is_in_store(walk) && !strncmp(name, ".z", 2)) {
+        return false;
+    }
     for (size_t index = 0; index < COUNT_OF(litter); index++) {
         if (!strcmp(name, litter[index])) {
             return true;
@@ -55,6 +74,10 @@ static bool pass_over(struct walk *walk, const char *name)
     if (format && format != &format_images) {
         remember(walk, walk->other_format);
     }
+    if (format && format->fills_folders) {
+        walk->has_several_fillers |= walk->filler && walk->filler != format;
+        walk->filler = format;
+    }
     walk->catalog->ignored++;
     return true;
 }
@@ -64,7 +87,7 @@ static bool visit_folder(struct walk *walk, int parent, const char *name, struct
     if (++walk->folder_count > FOLDERS_MAX) {
         return fail(error, ERROR_DATA, "there are more than %d folders", FOLDERS_MAX);
     }
-    if (walk->depth == 0) {
+    if (walk->depth == 0 && !is_in_store(walk)) {
         return catalog_add_class(walk->catalog, name, error);
     }
     if (walk->depth == FOLDER_DEPTH_MAX) {
@@ -77,12 +100,12 @@ static bool visit_folder(struct walk *walk, int parent, const char *name, struct
     return is_done;
 }
 
-static bool visit_unreachable(struct walk *walk, bool is_image, struct error *error)
+static bool visit_unreachable(struct walk *walk, bool is_sample, struct error *error)
 {
     if (errno != ENOENT && errno != ENOTDIR && errno != ELOOP) {
         return blame_system(walk, error);
     }
-    if (is_image) {
+    if (is_sample) {
         error_set(error, ERROR_NOT_FOUND, "it is a link that leads nowhere; mend or remove it");
         return blame(walk, error);
     }
@@ -94,22 +117,22 @@ static bool visit_unreachable(struct walk *walk, bool is_image, struct error *er
 static bool visit(struct walk *walk, int parent, const struct dirent *entry, struct error *error)
 {
     const char *name = entry->d_name;
-    const bool is_image = format_claims(&format_images, name);
+    const bool is_sample = is_wanted(walk, name);
     if (entry->d_type == DT_DIR) {
         return visit_folder(walk, parent, name, error);
     }
-    if (entry->d_type == DT_REG && !is_image) {
+    if (entry->d_type == DT_REG && !is_sample) {
         return pass_over(walk, name);
     }
 
     struct stat status;
     if (!guard_stat(catalog_guard(walk->catalog), parent, name, &status)) {
-        return visit_unreachable(walk, is_image, error);
+        return visit_unreachable(walk, is_sample, error);
     }
     if (S_ISDIR(status.st_mode)) {
         return visit_folder(walk, parent, name, error);
     }
-    if (!is_image) {
+    if (!is_sample) {
         return pass_over(walk, name);
     }
     if (!source_check_regular(&status, error)) {
@@ -145,7 +168,7 @@ static bool visit_entries(struct walk *walk, DIR *folder, struct error *error)
             return errno == 0 || blame_system(walk, error);
         }
         const char *name = entry->d_name;
-        if (is_litter(name)) {
+        if (is_litter(walk, name)) {
             walk->catalog->ignored += strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
         } else if (!set_path(walk, length, name, error) ||
                    !visit(walk, dirfd(folder), entry, error)) {
@@ -154,7 +177,7 @@ static bool visit_entries(struct walk *walk, DIR *folder, struct error *error)
     }
 }
 
-/* The depth limit would end a loop too, but only after listing the same images many times. */
+/* The depth limit would end a loop too, but only after listing the same files many times. */
 static bool extend_trail(struct walk *walk, int descriptor, struct error *error)
 {
     struct stat *here = &walk->trail[walk->depth];

@@ -1,4 +1,4 @@
-/* Finds the images beneath a catalog's root, by name alone and in no order. Follows links. */
+/* Finds the files of a catalog's `folder_format`, by name alone and in no order. Follows links. */
 #pragma once
 
 #include "daemon/formats/catalog.h"
@@ -17,6 +17,8 @@ struct walk {
     /* Things passed over that the user may need to hear of. A path is the first by name, or "". */
     char other_format[PATH_MAX];
     char broken_link[PATH_MAX];
+    const struct format *filler; /* one of the other formats, whose files make a dataset together */
+    bool has_several_fillers;
 
     /* The root, and the folders from there down to the one being read. */
     int root;
@@ -30,8 +32,8 @@ struct walk {
 MUST_CHECK bool walk_begin(struct walk *walk, struct catalog *catalog, struct error *error);
 void walk_end(struct walk *walk);
 
-/* Adds the images that lie in the root itself as files, and its folders as classes. */
+/* Adds the files that lie in the root itself, and its folders as classes. Of a store, all files. */
 MUST_CHECK bool walk_root(struct walk *walk, struct error *error);
 
-/* Adds the images at any depth beneath one of the root's folders. */
+/* Adds the files at any depth beneath one of the root's folders. */
 MUST_CHECK bool walk_class(struct walk *walk, const char *name, struct error *error);

@@ -82,9 +82,9 @@ static bool create_file(struct spool *spool, const char *folder, struct error *e
         return false;
     }
     spool->descriptor = mkostemp(path, O_CLOEXEC);
-    bool created =
-        spool->descriptor >= 0 && unlink(path) == 0 &&
-        (fallocate(spool->descriptor, 0, 0, (off_t)spool->bytes) == 0 || errno == EOPNOTSUPP);
+    bool created = spool->descriptor >= 0 && unlink(path) == 0 &&
+                   (!spool->bytes || fallocate(spool->descriptor, 0, 0, (off_t)spool->bytes) == 0 ||
+                    errno == EOPNOTSUPP);
     if (!created) {
         error_set_system(error, errno, "cannot put %s in the cache folder %s",
                          size_text(spool->bytes).text, folder);
@@ -133,6 +133,15 @@ struct spool *spool_create_in_memory(struct ledger *host, uint64_t bytes, struct
         return NULL;
     }
     return spool;
+}
+
+bool spool_extend(struct spool *spool, uint64_t bytes, struct error *error)
+{
+    if (!ledger_charge(spool->ledger, bytes, FOR_TRANSIT, error)) {
+        return false;
+    }
+    spool->bytes += bytes;
+    return true;
 }
 
 bool spool_write(const struct spool *spool, uint64_t offset, const uint8_t *data, uint64_t bytes,

@@ -37,6 +37,9 @@ MUST_CHECK struct spool *spool_adopt(struct spool_folder *folder, struct keepsak
 MUST_CHECK struct spool *spool_create_in_memory(struct ledger *host, uint64_t bytes,
                                                 struct error *error);
 
+/* Charges for more at its end. */
+MUST_CHECK bool spool_extend(struct spool *spool, uint64_t bytes, struct error *error);
+
 MUST_CHECK bool spool_write(const struct spool *spool, uint64_t offset, const uint8_t *data,
                             uint64_t bytes, struct error *error);
 

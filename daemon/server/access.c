@@ -9,12 +9,19 @@
 const struct configured_dataset *access_find_configured(const struct config *config,
                                                         const struct dataset *dataset)
 {
+    /* One path may be configured with several options, and it governs a user's own as well. */
+    const struct configured_dataset *found = NULL;
     for (size_t index = 0; !dataset->is_published && index < config->dataset_count; index++) {
-        if (!strcmp(config->datasets[index].path, dataset->name)) {
-            return &config->datasets[index];
+        const struct configured_dataset *entry = &config->datasets[index];
+        if (strcmp(entry->path, dataset->name) != 0) {
+            continue;
         }
+        if (options_hash(&entry->options) == options_hash(&dataset->catalog->options)) {
+            return entry;
+        }
+        found = found ? found : entry;
     }
-    return NULL;
+    return found;
 }
 
 const struct configured_dataset *access_find_name(const struct config *config, const char *name)

@@ -174,12 +174,33 @@ static bool read_name(const struct config *config, struct configured_dataset *da
     return dataset->name != NULL;
 }
 
-static bool read_options(const struct value *value, struct error *error)
+static bool read_option(struct options *options, const char *name, const struct value *value,
+                        struct error *error)
 {
-    static const char *const keys[] = {"mode"};
-    struct value mode;
-    return value_members(value, keys, 1, &mode, error) &&
-           (!mode.node || value_is(&mode, "rgb") || fail_at(&mode, error, "the only mode is rgb"));
+    size_t count = 0;
+    const char **texts = value_count(value, DOCUMENT_BYTES_MAX, &count, error)
+                             ? allocate(count, sizeof *texts, error)
+                             : NULL;
+    bool is_read = texts != NULL;
+    for (size_t index = 0; is_read && index < count; index++) {
+        struct value item = value_item(value, index);
+        is_read = value_text(&item, &texts[index], error);
+    }
+    is_read = is_read && (options_set(options, name, (char *const *)texts, count, error) ||
+                          value_blame(value, error));
+    free((void *)texts);
+    return is_read;
+}
+
+static bool read_options(struct options *options, const struct value *value, struct error *error)
+{
+    struct value members[OPTION_COUNT];
+    bool is_read = value_members(value, option_names, OPTION_COUNT, members, error);
+    for (size_t index = 0; is_read && index < OPTION_COUNT; index++) {
+        is_read = !members[index].node ||
+                  read_option(options, option_names[index], &members[index], error);
+    }
+    return is_read;
 }
 
 static bool read_preload(const struct config *config, struct configured_dataset *dataset,
@@ -226,7 +247,7 @@ static bool read_dataset(struct config *config, struct configured_dataset *datas
     dataset->is_restricted = members[GROUPS].is_written;
     return read_name(config, dataset, &members[NAME], error) &&
            read_data_path(config, &members[PATH], &dataset->path, error) &&
-           read_options(&members[OPTIONS], error) &&
+           read_options(&dataset->options, &members[OPTIONS], error) &&
            read_preload(config, dataset, &members[PRELOAD], error) &&
            setting_groups(&members[GROUPS], &dataset->groups, error) &&
            setting_groups(&members[VIEW_GROUPS], &dataset->view_groups, error);
@@ -347,6 +368,7 @@ void config_release(struct config *config)
         struct configured_dataset *dataset = &config->datasets[index];
         free(dataset->name);
         free(dataset->path);
+        options_finalize(&dataset->options);
         free(dataset->preload_gpus.ordinals);
         free(dataset->groups.ids);
         free(dataset->view_groups.ids);

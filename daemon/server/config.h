@@ -3,6 +3,7 @@
 
 #include "base/size.h"
 #include "daemon/core/identity.h"
+#include "daemon/formats/options.h"
 
 #include <sys/socket.h>
 
@@ -17,6 +18,7 @@ struct configured_dataset {
     char *name;
     char *path; /* canonical, unless it was missing when the file was loaded */
     bool was_missing;
+    struct options options;
     bool preloads;
     struct gpu_list preload_gpus; /* none means the host */
     bool is_restricted;           /* to `groups`; otherwise every user may open it */

@@ -1,5 +1,6 @@
 /* Requests that open or describe a dataset. */
 #include "base/memory.h"
+#include "daemon/cache/windows.h"
 #include "daemon/server/requests.h"
 #include "proto/messages.h"
 
@@ -12,13 +13,13 @@ enum {
 
 /* ---- Describing ---- */
 
-/* The dataset whose files are the table's samples, if there is one. */
+/* The first dataset that has names for the table's samples, if there is one. */
 static const struct dataset *named_dataset(const struct table *table)
 {
     for (size_t index = 0; index < table->member_count; index++) {
-        const struct dataset *dataset = table->members[index].column->dataset;
-        if (dataset->catalog->fields[0].layout == LAYOUT_FILES) {
-            return dataset;
+        const struct column *column = table->members[index].column;
+        if (!column->windows && catalog_names_samples(column->dataset->catalog, table->length)) {
+            return column->dataset;
         }
     }
     return NULL;
@@ -95,16 +96,51 @@ static void lease_table(struct peer *peer, struct table *table, bool built,
     free(fields);
 }
 
+struct column *select_column(const struct peer *peer, struct dataset *dataset, const char *stored,
+                             struct error *error)
+{
+    /* Windows are `tokens` even where the file's one array has another name. */
+    bool is_only = peer->window && dataset->catalog->field_count == 1 && !strcmp(stored, "tokens");
+    struct column *column = is_only ? dataset->columns : dataset_column(dataset, stored, error);
+    return column && peer->window ? windows_find(column, peer->window, peer->stride, error)
+                                  : column;
+}
+
+static bool add_selected(const struct peer *peer, struct table *table, const char *name,
+                         struct dataset *dataset, const char *stored, struct error *error)
+{
+    struct column *column = select_column(peer, dataset, stored, error);
+    return column && table_add(table, name, column, error);
+}
+
+static bool select_fields(const struct peer *peer, struct table *table, struct dataset *dataset,
+                          Gpufeed__Selection *const *fields, size_t count, struct error *error)
+{
+    if (!peer->window && !strcmp(dataset->catalog->format, "tokens")) {
+        return fail(error, ERROR_INVALID,
+                    "%s: it holds tokens; say how many make a sample, as in window=1024",
+                    dataset->name);
+    }
+    if (!count) {
+        return peer->window ? add_selected(peer, table, "tokens", dataset, "tokens", error)
+                            : table_add_all(table, dataset, error);
+    }
+    for (size_t index = 0; index < count; index++) {
+        if (!add_selected(peer, table, fields[index]->name, dataset, fields[index]->stored,
+                          error)) {
+            return false;
+        }
+    }
+    return table_add_lengths(table, error);
+}
+
 void lease_dataset(struct peer *peer, struct dataset *dataset, Gpufeed__Selection *const *fields,
                    size_t count)
 {
     struct error error;
     struct table *table = table_create(&peer->server->cache, peer->identity.user, &error);
-    bool built = table && (count || table_add_all(table, dataset, &error));
-    for (size_t index = 0; built && index < count; index++) {
-        built =
-            table_add_stored(table, fields[index]->name, dataset, fields[index]->stored, &error);
-    }
+    bool built = table && select_fields(peer, table, dataset, fields, count, &error);
+    peer->window = 0;
     lease_table(peer, table, built, dataset, &error);
 }
 
@@ -113,7 +149,11 @@ void lease_dataset(struct peer *peer, struct dataset *dataset, Gpufeed__Selectio
 static void lease_opened(struct peer *peer, struct dataset *dataset)
 {
     const Gpufeed__Open *request = ((const Gpufeed__Request *)peer->request)->open;
-    lease_dataset(peer, dataset, request->fields, request->n_fields);
+    if (dataset->is_published && request->n_options) {
+        peer_refuse(peer, &(struct error){ERROR_INVALID, "published data takes no options"});
+    } else {
+        lease_dataset(peer, dataset, request->fields, request->n_fields);
+    }
 }
 
 void serve_open(struct peer *peer, const Gpufeed__Open *request)
@@ -145,7 +185,7 @@ void serve_join(struct peer *peer, const Gpufeed__Join *request)
     for (size_t index = 0; built && index < request->n_fields; index++) {
         built = join_field(peer, table, request->fields[index], &error);
     }
-    lease_table(peer, table, built, NULL, &error);
+    lease_table(peer, table, built && table_add_lengths(table, &error), NULL, &error);
 }
 
 /* ---- Names ---- */
@@ -164,7 +204,7 @@ static bool list_names(const struct table *table, const Gpufeed__Names *request,
     }
     list->names = allocate(request->count, sizeof *list->names, error);
     for (; list->names && list->n_names < request->count; list->n_names++) {
-        char *path = catalog_path(dataset->catalog, request->first + list->n_names, error);
+        char *path = catalog_sample_name(dataset->catalog, request->first + list->n_names, error);
         if (!path) {
             return false;
         }

@@ -46,19 +46,19 @@ static json_t *describe_fit(const struct dataset *dataset, const struct device *
 }
 
 /* Fields of different lengths are no error here: to see them is how a user chooses. */
-static bool describe_fields(const struct dataset *dataset, const Gpufeed__Open *source,
-                            json_t **fields, uint64_t *bytes, struct error *error)
+static bool describe_fields(const struct peer *peer, struct dataset *dataset,
+                            const Gpufeed__Open *source, json_t **fields, uint64_t *bytes,
+                            struct error *error)
 {
     size_t count = source->n_fields ? source->n_fields : dataset->catalog->field_count;
     for (size_t index = 0; index < count; index++) {
         const Gpufeed__Selection *chosen = source->n_fields ? source->fields[index] : NULL;
-        const struct column *column =
-            chosen ? dataset_column(dataset, chosen->stored, error) : &dataset->columns[index];
+        const char *stored = chosen ? chosen->stored : dataset->catalog->fields[index].name;
+        const struct column *column = select_column(peer, dataset, stored, error);
         if (!column) {
             return false;
         }
-        *fields =
-            json_with(*fields, describe_field(column, chosen ? chosen->name : column->field->name));
+        *fields = json_with(*fields, describe_field(column, chosen ? chosen->name : stored));
         *bytes = MIN(*bytes + column_cached_bytes(column), SIZE_LIMIT);
     }
     return true;
@@ -72,7 +72,10 @@ static void report(struct peer *peer, struct dataset *dataset)
     const struct device *device = devices_find(peer->server->devices, request->device, &error);
     json_t *fields = json_array();
     uint64_t bytes = 0;
-    if (!device || !describe_fields(dataset, request->source, &fields, &bytes, &error)) {
+    bool is_described =
+        device && describe_fields(peer, dataset, request->source, &fields, &bytes, &error);
+    peer->window = 0;
+    if (!is_described) {
         json_decref(fields);
         peer_refuse(peer, &error);
         return;

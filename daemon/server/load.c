@@ -1,5 +1,6 @@
 /* Fills the caches with a table, and reports where it is and which samples are bad. */
 #include "base/memory.h"
+#include "daemon/cache/windows.h"
 #include "daemon/feed/population.h"
 #include "daemon/server/json.h"
 #include "daemon/server/requests.h"
@@ -88,7 +89,7 @@ static json_t *describe(struct loading *loading)
 {
     uint64_t bytes[3] = {0};
     for (size_t index = 0; index < loading->table->member_count; index++) {
-        weigh(loading->columns[index], loading->device, bytes);
+        weigh(column_base(loading->columns[index]), loading->device, bytes);
     }
     return json_pack("{sI sI sI sI sO}", "device_bytes", (json_int_t)bytes[0], "host_bytes",
                      (json_int_t)bytes[1], "storage_bytes", (json_int_t)bytes[2], "bad_count",
@@ -116,7 +117,8 @@ static bool start(struct loading *loading, const Gpufeed__Load *request, struct 
 {
     const struct table *table = loading->table;
     for (size_t index = 0; index < table->member_count; index++) {
-        loading->columns[index] = table->members[index].column;
+        struct column *column = table->members[index].column;
+        loading->columns[index] = request->n_rows ? column : column_base(column);
         if (!column_prepare(loading->columns[index], loading->device, error)) {
             return false;
         }

@@ -5,7 +5,7 @@
 #include "daemon/cache/record.h"
 #include "daemon/feed/fill.h"
 #include "daemon/formats/format.h"
-#include "daemon/server/access.h"
+#include "daemon/server/requests.h"
 
 #include <stdlib.h>
 
@@ -139,8 +139,9 @@ static void begin_device(struct preload *preload)
 static void scan(struct task *task, unsigned thread)
 {
     struct preload *preload = CONTAINER_OF(task, struct preload, task);
-    struct catalog *catalog =
-        format_scan(entry_of(preload)->path, &preload->watch, &preload->error);
+    const struct configured_dataset *entry = entry_of(preload);
+    const struct scan_request request = {&entry->path, 1, false, &entry->options, &preload->watch};
+    struct catalog *catalog = format_scan(&request, &preload->error);
     if (catalog) {
         preload->dataset = dataset_create(&preload->server->cache, catalog, NULL, &preload->error);
     }
@@ -200,7 +201,7 @@ void preload_start(struct server *server)
     }
     preload->server = server;
     preload->config = config_retain(server->config);
-    preload->watch.stamps_have_inodes = access_opens_files_for_others(server->config);
+    scan_equip(server, server->config, &preload->watch);
     server->preload = preload;
     begin_entry(preload);
 }

@@ -17,6 +17,9 @@ typedef void source_callback(struct peer *peer, struct dataset *dataset);
 /* Calls back, now or later, with a dataset that is only lent. Otherwise it refuses the request. */
 void find_source(struct peer *peer, const Gpufeed__Open *source, source_callback *found);
 
+/* Tells a watch what a scan may use. */
+void scan_equip(struct server *server, const struct config *config, struct scan_watch *watch);
+
 /* Published data that the peer may have, by what it is rather than by who has the name now. */
 struct dataset *find_published(const struct peer *peer, uid_t owner, const char *name,
                                uint64_t published_id);
@@ -26,6 +29,10 @@ void serve_open(struct peer *peer, const Gpufeed__Open *request);
 void serve_attach(struct peer *peer, const Gpufeed__Attach *request);
 void serve_join(struct peer *peer, const Gpufeed__Join *request);
 void serve_names(struct peer *peer, const Gpufeed__Names *request);
+
+/* The column of a stored field, cut into windows if the peer's options say so. */
+MUST_CHECK struct column *select_column(const struct peer *peer, struct dataset *dataset,
+                                        const char *stored, struct error *error);
 
 /* Leases some fields of a dataset, or all if `count` is 0, to the peer, and describes them. */
 void lease_dataset(struct peer *peer, struct dataset *dataset, Gpufeed__Selection *const *fields,

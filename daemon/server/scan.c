@@ -1,5 +1,9 @@
-/* From a source to its dataset. Each time it is scanned again, which is how a change is noticed. */
+/*
+ * From a source to its dataset. Its files are listed each time, which is how a change is noticed.
+ * They are read only if no dataset of just those files is known, or on its way.
+ */
 #include "base/memory.h"
+#include "daemon/cache/eviction.h"
 #include "daemon/formats/format.h"
 #include "daemon/server/requests.h"
 
@@ -14,10 +18,18 @@ struct scan {
     struct cache *cache;
     struct config *config;       /* which the guard points into */
     const Gpufeed__Open *source; /* the peer has it */
-    const char *path;            /* unless it is a list */
+    struct scan_request request;
+    struct options options;
     bool is_configured;
     source_callback *found;
     struct scan_watch watch;
+    uint64_t began_at; /* by uv_hrtime */
+
+    struct catalog *catalog; /* once it is listed */
+    uint64_t origin;
+    uint64_t version;
+    struct scan *next;      /* among the server's, or among another's followers */
+    struct scan *followers; /* of the same files */
     struct dataset *dataset;
     struct error error;
     struct guard guard;
@@ -45,24 +57,33 @@ static void free_scan(struct scan *scan)
             free((void *)scan->precincts[index].path);
         }
     }
+    catalog_destroy(scan->catalog);
+    options_finalize(&scan->options);
     peer_release(scan->peer);
     config_release(scan->config);
     free(scan);
 }
 
-static void scan_source(struct task *task, unsigned thread)
+static void list_source(struct task *task, unsigned thread)
 {
     struct scan *scan = CONTAINER_OF(task, struct scan, task);
-    const Gpufeed__Open *source = scan->source;
-    if (!resolve_latecomers(scan)) {
-        return;
-    }
-    struct catalog *catalog =
-        scan->path ? format_scan(scan->path, &scan->watch, &scan->error)
-                   : format_scan_list(source->paths, source->n_paths, &scan->watch, &scan->error);
+    scan->catalog = resolve_latecomers(scan) ? format_list(&scan->request, &scan->error) : NULL;
     guard_finalize(&scan->guard);
-    if (catalog) {
+    if (scan->catalog) {
+        scan->origin = catalog_origin(scan->catalog);
+        scan->version = catalog_version(scan->catalog);
+    }
+}
+
+static void describe_source(struct task *task, unsigned thread)
+{
+    struct scan *scan = CONTAINER_OF(task, struct scan, task);
+    struct catalog *catalog = scan->catalog;
+    scan->catalog = NULL;
+    if (format_describe(catalog, &scan->request, &scan->error)) {
         scan->dataset = dataset_create(scan->cache, catalog, NULL, &scan->error);
+    } else {
+        catalog_destroy(catalog);
     }
 }
 
@@ -83,30 +104,102 @@ static void try_shared(struct peer *peer, const char *name, source_callback *fou
     }
 }
 
-static void hand_over(struct scan *scan)
+static void answer(struct scan *scan, struct dataset *dataset)
 {
-    struct dataset *dataset = cache_adopt(scan->cache, scan->dataset);
-    if (access_note_opener(scan->peer, dataset, &scan->error)) {
-        scan->found(scan->peer, dataset);
+    struct peer *peer = scan->peer;
+    if (!dataset) {
+        try_shared(peer, scan->is_configured ? "" : scan->source->name, scan->found, &scan->error);
+    } else if (access_note_opener(peer, dataset, &scan->error)) {
+        peer->window = scan->options.window;
+        peer->stride = scan->options.stride;
+        scan->found(peer, dataset);
     } else {
-        peer_refuse(scan->peer, &scan->error);
+        peer_refuse(peer, &scan->error);
     }
-    dataset_release(dataset);
 }
 
-static void source_scanned(struct task *task)
+/* Takes the reference. With none, the scan has failed. */
+static void end_scan(struct scan *scan, struct dataset *dataset)
+{
+    scan->peer->scan = NULL;
+    if (!scan->peer->closing) {
+        answer(scan, dataset);
+    }
+    dataset_release(dataset);
+    free_scan(scan);
+}
+
+static void source_listed(struct task *task);
+
+static void make_room_for_stash(struct scan *scan)
+{
+    const struct ledger *folder = &scan->cache->folder.ledger;
+    if (scan->error.code == ERROR_MEMORY && folder->refused_at >= scan->began_at &&
+        evict_idle_spool(scan->cache, ledger_room(folder, FOR_TRANSIT) + 1)) {
+        error_set(&scan->error, ERROR_BUSY, "the cache folder is making room");
+    }
+}
+
+static void source_described(struct task *task)
 {
     struct scan *scan = CONTAINER_OF(task, struct scan, task);
-    scan->peer->scan = NULL;
-    if (scan->peer->closing) {
+    struct scan *followers = scan->followers;
+    LL_DELETE(scan->peer->server->scans, scan);
+    if (scan->peer->closing && !followers) {
         cache_discard(scan->cache, scan->dataset);
-    } else if (scan->dataset) {
-        hand_over(scan);
-    } else {
-        try_shared(scan->peer, scan->is_configured ? "" : scan->source->name, scan->found,
-                   &scan->error);
+        scan->dataset = NULL;
     }
-    free_scan(scan);
+    make_room_for_stash(scan);
+    end_scan(scan, scan->dataset ? cache_adopt(scan->cache, scan->dataset) : NULL);
+
+    struct scan *follower = NULL;
+    struct scan *following = NULL;
+    LL_FOREACH_SAFE(followers, follower, following) {
+        source_listed(&follower->task);
+    }
+}
+
+static void source_listed(struct task *task)
+{
+    struct scan *scan = CONTAINER_OF(task, struct scan, task);
+    struct server *server = scan->peer->server;
+    const bool goes_on = scan->catalog && !scan->peer->closing;
+    struct dataset *known = goes_on ? cache_recall(scan->cache, scan->origin, scan->version) : NULL;
+    if (known || !goes_on) {
+        end_scan(scan, known);
+        return;
+    }
+    struct scan *other = NULL;
+    LL_FOREACH(server->scans, other) {
+        if (other->origin == scan->origin && other->version == scan->version) {
+            LL_APPEND(other->followers, scan);
+            return;
+        }
+    }
+    LL_PREPEND(server->scans, scan);
+    scan->task = (struct task){.run = describe_source, .done = source_described};
+    pool_submit(server->scanners, &scan->task);
+}
+
+void scan_equip(struct server *server, const struct config *config, struct scan_watch *watch)
+{
+    struct device *host = server->devices->host;
+    watch->stamps_have_inodes = access_opens_files_for_others(config);
+    watch->ledger = &host->ledger;
+    watch->folder = &server->cache.folder;
+    watch->threads = pool_threads(host->pool);
+}
+
+static bool read_options(struct options *options, const Gpufeed__Open *source,
+                         const struct configured_dataset *entry, struct error *error)
+{
+    bool is_read = !entry || options_copy(options, &entry->options, error);
+    for (size_t index = 0; is_read && index < source->n_options; index++) {
+        const Gpufeed__Option *option = source->options[index];
+        is_read = options_set(options, option->name, option->values, option->n_values, error);
+    }
+    return is_read && (options->window || !options->stride ||
+                       fail(error, ERROR_INVALID, "the option 'stride' needs a 'window'"));
 }
 
 static void confine(struct scan *scan)
@@ -125,7 +218,6 @@ static void confine(struct scan *scan)
         .folder = -1,
     };
     scan->watch.guard = scan->peer->user->is_trusted ? NULL : &scan->guard;
-    scan->watch.stamps_have_inodes = access_opens_files_for_others(config);
 }
 
 static bool check_paths(const Gpufeed__Open *source, struct error *error)
@@ -195,19 +287,29 @@ static void begin_scan(struct peer *peer, const Gpufeed__Open *source,
         peer_refuse(peer, &error);
         return;
     }
-    scan->task = (struct task){.run = scan_source, .done = source_scanned};
+    scan->task = (struct task){.run = list_source, .done = source_listed};
     scan->peer = peer_retain(peer);
     scan->cache = &server->cache;
     scan->config = config_retain(server->config);
     scan->source = source;
     scan->is_configured = entry != NULL;
-    if (entry || !source->is_list) {
-        scan->path = entry ? entry->path : source->paths[0];
-    }
+    scan->request = (struct scan_request){
+        .paths = entry ? &entry->path : source->paths,
+        .count = entry ? 1 : source->n_paths,
+        .is_list = !entry && source->is_list,
+        .options = &scan->options,
+        .watch = &scan->watch,
+    };
     scan->found = found;
+    scan->began_at = uv_hrtime();
     confine(scan);
+    scan_equip(server, scan->config, &scan->watch);
+    if (!read_options(&scan->options, source, entry, &scan->error)) {
+        end_scan(scan, NULL);
+        return;
+    }
     peer->scan = &scan->watch;
-    peer->scanned_path = scan->path ? scan->path : "a list of files";
+    peer->scanned_path = scan->request.is_list ? "a list of files" : scan->request.paths[0];
     pool_submit(server->scanners, &scan->task);
 }
 
@@ -218,6 +320,7 @@ void find_source(struct peer *peer, const Gpufeed__Open *source, source_callback
     const struct configured_dataset *entry = access_find_name(server->config, source->name);
     struct error error;
     peer->has_named_source = entry != NULL;
+    peer->window = 0;
     if (source->published_id) {
         find_again(peer, source, found);
     } else if (own) {

@@ -39,6 +39,7 @@ struct server {
 
     struct devices *devices;
     struct pool *scanners;
+    struct scan *scans; /* that are being described */
     struct pool *drawers;
     struct cache cache;
     struct intake intake;

@@ -117,10 +117,12 @@ static bool check_viewable(const struct peer *peer, const struct member *member,
                     "a dataset's view_groups are trusted with; use a loader or numpy()",
                     member->name);
     }
-    if (!member->column->is_dense) {
+    if (!member->column->is_dense || member->column->windows) {
+        bool is_images = member->column->field->encoding.chain[0] == codec_image;
+        const char *form = member->column->windows ? "a run of tokens" : "samples of many shapes";
         return fail(error, ERROR_NO_VIEW,
-                    "field '%s' is cached as image files, not as one array; use a loader",
-                    member->name);
+                    "field '%s' is cached as %s, not as one array; use a loader", member->name,
+                    is_images ? "image files" : form);
     }
     if (!device->has_descriptors) {
         return fail(error, ERROR_NO_VIEW, "%s cannot share its cache; use a loader or numpy()",

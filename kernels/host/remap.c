@@ -1,6 +1,8 @@
 #include "kernels/host/kernels.h"
 #include "kernels/render.h"
 
+#include <string.h>
+
 /* With constants for the types, the choices among them fold away. */
 KERNEL_INLINE void remap_as(struct render render, const struct render_job job,
                             enum dtype source_type, enum dtype target_type)
@@ -16,11 +18,38 @@ KERNEL_INLINE void remap_as(struct render render, const struct render_job job,
     }
 }
 
+static bool only_moves(const struct render *render, const struct render_job *job)
+{
+    return render->source_type == render->target_type && !render->affine &&
+           !render->channels_first && job->x.step == 1 && job->pixel_stride == render->channels;
+}
+
+static void move_rows(const struct render *render, const struct render_job *job)
+{
+    const size_t element = dtypes[render->source_type].size;
+    const size_t pixel = element * (size_t)render->channels;
+    for (int32_t y = 0; y < job->y.size; y++) {
+        uint8_t *target = job->target + (size_t)y * (size_t)job->x.size * pixel;
+        const size_t begin = (size_t)job->x.visible_begin;
+        const size_t end = axis_shows(&job->y, y) ? (size_t)job->x.visible_end : begin;
+        memset(target, 0, begin * pixel);
+        memset(target + end * pixel, 0, ((size_t)job->x.size - end) * pixel);
+        if (end > begin) {
+            int32_t from = axis_source(&job->y, y) * job->row_stride +
+                           axis_source(&job->x, job->x.visible_begin) * job->pixel_stride;
+            memcpy(target + begin * pixel, job->source + (size_t)from * element,
+                   (end - begin) * pixel);
+        }
+    }
+}
+
 void host_remap(const struct render *render, const struct render_job *job)
 {
     enum dtype source_type = render->source_type;
     enum dtype target_type = render->target_type;
-    if (source_type == DTYPE_UINT8 && target_type == DTYPE_UINT8) {
+    if (only_moves(render, job)) {
+        move_rows(render, job);
+    } else if (source_type == DTYPE_UINT8 && target_type == DTYPE_UINT8) {
         remap_as(*render, *job, DTYPE_UINT8, DTYPE_UINT8);
     } else if (source_type == DTYPE_UINT8 && target_type == DTYPE_FLOAT32) {
         remap_as(*render, *job, DTYPE_UINT8, DTYPE_FLOAT32);

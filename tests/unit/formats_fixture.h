@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/size.h"
 #include "daemon/formats/format.h"
+#include "daemon/formats/rows.h"
 #include "tests/unit/decoding.h"
 
 #include <fcntl.h>
@@ -111,10 +112,22 @@ static inline struct npy make_npy(uint8_t version, const char *header, const voi
     return npy;
 }
 
+static inline struct catalog *scan_paths(char *const *paths, size_t count, bool is_list)
+{
+    struct ledger ledger = {.budget = GIB};
+    struct scan_watch watch = {.ledger = &ledger};
+    return format_scan(&(struct scan_request){paths, count, is_list, .watch = &watch}, &error);
+}
+
+static inline struct catalog *scan_path(const char *path)
+{
+    return scan_paths((char *[]){(char *)path}, 1, false);
+}
+
 static inline void scan(const char *path)
 {
     catalog_destroy(catalog);
-    catalog = format_scan(path, NULL, &error);
+    catalog = scan_path(path);
     if (!catalog) {
         fail_msg("%s", error.message);
         abort();
@@ -123,7 +136,7 @@ static inline void scan(const char *path)
 
 static inline void assert_refused(const char *path, enum error_code code, const char *message)
 {
-    assert_null(format_scan(path, NULL, &error));
+    assert_null(scan_path(path));
     assert_string_equal(error.message, message);
     assert_int_equal(error.code, code);
 }
@@ -156,16 +169,8 @@ static inline void assert_rows(size_t index, uint64_t first_row, const void *exp
     const struct field *field = &catalog->fields[index];
     struct ledger ledger = {.budget = MIB};
     struct payload payload = {.rows = field->rows - first_row};
-    struct extent extent = catalog_locate(catalog, field, first_row, payload.rows);
-    assert_true(buffer_create(&payload.buffer, &ledger, extent.bytes, &error));
-
-    char *path = catalog_path(catalog, extent.file, &error);
-    int descriptor = open(path, O_RDONLY);
-    assert_int_equal(pread(descriptor, payload.buffer.data, extent.bytes, (off_t)extent.offset),
-                     extent.bytes);
-    close(descriptor);
-    free(path);
-
+    assert_true(pieces_read((struct pieces){catalog, field, first_row, .end = field->rows}, &ledger,
+                            &payload.buffer, &error));
     assert_true(decode_whole(&field->encoding, &payload, &error));
     assert_int_equal(payload.buffer.size, size);
     assert_memory_equal(payload.buffer.data, expected, size);

@@ -23,7 +23,7 @@ static void an_unreadable_file_is_a_matter_of_permission(void **state)
     assert_int_equal(chmod("x.idx", 0), 0);
     /* Root may read anything. For other users this does nothing. */
     setfsuid(NOBODY);
-    catalog = format_scan("x.idx", NULL, &error);
+    catalog = scan_path("x.idx");
     setfsuid(geteuid());
     assert_null(catalog);
     char expected[ERROR_MESSAGE_SIZE];

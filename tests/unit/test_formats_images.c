@@ -30,7 +30,7 @@ static void assert_samples(const char *expected)
 static void scan_list(char *const *paths, size_t count)
 {
     catalog_destroy(catalog);
-    catalog = format_scan_list(paths, count, NULL, &error);
+    catalog = scan_paths(paths, count, true);
     assert_non_null(catalog);
 }
 
@@ -54,7 +54,8 @@ static void a_sample_is_the_whole_of_its_file(void **state)
     write_file("d/a/1.jpg", BYTES("one"));
     write_file("d/b/1.jpg", BYTES("three"));
     scan("d");
-    struct extent extent = catalog_locate(catalog, &catalog->fields[0], 1, 1);
+    struct extent extent;
+    assert_true(pieces_next(&(struct pieces){catalog, catalog->fields, 1, .end = 2}, &extent));
     assert_int_equal(extent.offset, 0);
     assert_int_equal(extent.bytes, 5);
     char *path = catalog_path(catalog, extent.file, &error);
@@ -262,7 +263,7 @@ static void a_list_names_the_entry_at_fault(void **state)
     };
     TOUCH("d/a.jpg", "x.npy");
     for (size_t index = 0; index < COUNT_OF(cases); index++) {
-        assert_null(format_scan_list((char *[]){"d/a.jpg", cases[index][0]}, 2, NULL, &error));
+        assert_null(scan_paths((char *[]){"d/a.jpg", cases[index][0]}, 2, true));
         assert_string_equal(error.message, cases[index][1]);
     }
 }
@@ -270,7 +271,7 @@ static void a_list_names_the_entry_at_fault(void **state)
 static void an_empty_list_is_invalid(void **state)
 {
     (void)state;
-    assert_null(format_scan_list(NULL, 0, NULL, &error));
+    assert_null(scan_paths(NULL, 0, true));
     assert_string_equal(error.message, "the list of files is empty");
     assert_int_equal(error.code, ERROR_INVALID);
 }

@@ -28,12 +28,19 @@ static bool parse_selection(PyObject *item, void *target, struct scratch **scrat
     return PyArg_ParseTuple(item, "yy", &selection->name, &selection->stored);
 }
 
+static bool parse_option(PyObject *item, void *target, struct scratch **scratch)
+{
+    gf_option *option = target;
+    return PyArg_ParseTuple(item, "yy", &option->name, &option->value);
+}
+
 PyObject *dataset_open(PyObject *module, PyObject *arguments)
 {
     gf_client *client = NULL;
     PyObject *source = NULL;
     PyObject *fields = NULL;
-    if (!PyArg_ParseTuple(arguments, "O&OO", to_client, &client, &source, &fields)) {
+    PyObject *settings = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&OOO", to_client, &client, &source, &fields, &settings)) {
         return NULL;
     }
     struct scratch *scratch = NULL;
@@ -47,10 +54,12 @@ PyObject *dataset_open(PyObject *module, PyObject *arguments)
     }
     options.fields =
         parse_tuple(fields, sizeof(gf_selection), parse_selection, &options.field_count, &scratch);
+    options.options =
+        parse_tuple(settings, sizeof(gf_option), parse_option, &options.option_count, &scratch);
 
     gf_status status = GF_OK;
     gf_dataset *dataset = NULL;
-    if (options.fields) {
+    if (options.fields && options.options) {
         UNLOCKED(status, gf_dataset_open(client, name, &options, &dataset));
     }
     return finish(status, dataset, scratch);

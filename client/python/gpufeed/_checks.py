@@ -43,6 +43,15 @@ def field_names(fields: Any) -> list[Any]:
     return names
 
 
+def class_names(classes: Any) -> tuple[str, ...]:
+    if isinstance(classes, str | bytes) or not isinstance(classes, Iterable):
+        raise ArgumentError(f"classes must be a list of names, not {classes!r}")
+    names = tuple(map(str, classes))
+    if not names or len(set(names)) < len(names):
+        raise ArgumentError("classes must name at least one class, and each only once")
+    return names
+
+
 def device_name(ordinal: int) -> str:
     return "cpu" if ordinal == HOST else f"cuda:{ordinal}"
 

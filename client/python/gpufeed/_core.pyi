@@ -47,6 +47,7 @@ def open(
     client: ClientHandle,
     source: bytes | tuple[bytes, ...],
     fields: tuple[tuple[bytes, bytes], ...],
+    options: tuple[tuple[bytes, bytes], ...],
     /,
 ) -> DatasetHandle: ...
 def reference(dataset: DatasetHandle, /) -> bytes: ...

@@ -39,6 +39,7 @@ class Dataset:
         self._wanted_device = device
         self._extremes: dict[str, tuple[Any, Any]] = {}
         self._device: str | None = None
+        self._is_sorted = False
         (
             self._name,
             length,
@@ -69,7 +70,7 @@ class Dataset:
 
     @property
     def names(self) -> Sequence[str] | None:
-        """Each sample's path, or None if samples are rows of arrays."""
+        """Each sample's path or key, or None if samples are rows of arrays."""
         return Names(self) if self._has_names else None
 
     @property
@@ -225,6 +226,14 @@ class Dataset:
         subset._rows = rows
         subset._extremes = {}
         return subset
+
+    def _is_padded(self, name: str) -> bool:
+        shape = self._fields[name].shape
+        return shape[:1] == (None,) and None not in shape[1:]
+
+    def _is_lengths(self, name: str) -> bool:
+        padded = name.removesuffix("_length")
+        return padded != name and padded in self._fields and self._is_padded(padded)
 
     def _is_whole(self) -> bool:
         return isinstance(self._rows, range) and self._rows == self._all_rows

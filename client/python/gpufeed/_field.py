@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _READ_BYTES = 8 << 20
 _READ_ROWS = 1 << 16
 _READ_IMAGES = 16
+_READ_PADDED = 256
 
 
 class Field:
@@ -91,7 +92,12 @@ class Field:
         return _core.read(handle, os.fsencode(self.name), packed(rows), Array)[0]
 
     def numpy(self) -> NDArray[Any]:
-        """A copy on the host, wherever the rows are. Images must all be of one size."""
+        """A copy on the host, wherever the rows are. Images must all be of one size.
+
+        Rows whose length varies are padded to the longest.
+        """
+        if self.dataset._is_padded(self.name):
+            return self._padded()
         dtype = numpy_dtype(str(self.dtype))
         shape = tuple(size for size in self.shape[1:] if size is not None)
         step = min(max(_READ_BYTES // max(math.prod(shape) * dtype.itemsize, 1), 1), _READ_ROWS)
@@ -108,6 +114,18 @@ class Field:
                     "they make no one array; index them one by one, or use a loader with Resize"
                 )
             piece._copy_to(copy[first:].ctypes.data)
+        return copy
+
+    def _padded(self) -> NDArray[Any]:
+        pieces = [
+            self._read(self._rows[first : first + _READ_PADDED]).numpy()
+            for first in range(0, len(self), _READ_PADDED)
+        ]
+        longest = max((piece.shape[1] for piece in pieces), default=0)
+        item = tuple(size for size in self.shape[1:] if size is not None)
+        copy = np.zeros((len(self), longest, *item), numpy_dtype(str(self.dtype)))
+        for number, piece in enumerate(pieces):
+            copy[number * _READ_PADDED :][: len(piece), : piece.shape[1]] = piece
         return copy
 
     def _view(self) -> Array:

@@ -28,6 +28,26 @@ class Foreign(NamedTuple):
     """What the numbers stand for, if the array held strings."""
 
 
+class Codes(NamedTuple):
+    """Numbers that stand for names. -1 is a missing one."""
+
+    codes: np.ndarray[Any, Any]
+    classes: tuple[str, ...]
+
+
+def coded(labels: Any, classes: tuple[str, ...]) -> Codes:
+    """Labels, which are names or already numbers, as places among the given classes."""
+    labels = np.asarray(labels)
+    if labels.dtype.kind in "iu":
+        return Codes(labels.astype(np.int64), classes)
+    places = {name: place for place, name in enumerate(classes)}
+    try:
+        codes = [places[str(label)] for label in labels.flat]
+    except KeyError as error:
+        raise ArgumentError(f"the label {error} is not among `classes`") from None
+    return Codes(np.array(codes, np.int64).reshape(labels.shape), classes)
+
+
 def is_array(value: object) -> bool:
     protocols = ("__dlpack__", "__cuda_array_interface__", "__array_interface__", "__array__")
     return any(hasattr(type(value), name) or hasattr(value, name) for name in protocols)
@@ -89,6 +109,8 @@ def _from_cuda_interface(name: str, value: Any) -> Foreign:
 def locate(name: str, value: Any) -> Foreign:
     """The C layer waits for all of the GPU's streams, so no stream needs naming here."""
     try:
+        if isinstance(value, Codes):
+            return _from_numpy(name, value.codes)._replace(classes=value.classes)
         if isinstance(value, np.ndarray):
             return _from_numpy(name, value)
         if getattr(value, "requires_grad", False):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import grp
 import os
 import struct
@@ -11,38 +10,46 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gpufeed import _core
-from gpufeed._checks import HOST, device_name, encode, field_names, find_device, whole
+from gpufeed._checks import HOST, class_names, device_name, encode, field_names, find_device, whole
 from gpufeed._daemon import Daemon, connect
 from gpufeed._dataset import Dataset
 from gpufeed._errors import ArgumentError, DataError, NotFoundError
 from gpufeed._field import Field
-from gpufeed._foreign import is_array, locate
+from gpufeed._foreign import Codes, coded, is_array, locate
+from gpufeed._paths import PATH, expand, is_path_list, target_of
 
 Fields = Sequence[str] | Mapping[str, str] | None
 Groups = str | int | Iterable[str | int] | None
 Selection = tuple[tuple[bytes, bytes], ...]
+Options = Mapping[str, Any]
 
-_PATH = (str, bytes, os.PathLike)
 
-
-def open(source: Any, *, fields: Fields = None, device: str | None = None) -> Dataset:
+def open(
+    source: Any, *, fields: Fields = None, device: str | None = None, **options: Any
+) -> Dataset:
     """Opens a dataset in the daemon, starting a daemon if none answers.
 
     Args:
-        source: A published or configured name ("./name" is always a path); a file, folder or glob
-            pattern; a list of image files; or a dict from field name to any of these, to an array,
+        source: A published or configured name ("./name" is always a path); a file, folder, glob or
+            brace pattern; a list of files; or a dict from field name to any of these, to an array,
             or to an open dataset of one field.
         fields: A list of fields to select, or {new: stored} to select and rename.
         device: "cuda", "cuda:N" or "cpu". By default it is settled at first use: the GPU of the
             current CUDA context, else the first GPU, else the CPU.
+        options: How to read the files. For images `mode` ("rgb", "gray" or "native") and `exif`;
+            `classes`, to number labels by; for tokens `window`, `stride` and `dtype`; `split` for
+            a folder of TFRecord files; `scaled=False` for NIfTI's stored values.
     """
     device = None if device is None else str(device)
+    options = {name: value for name, value in options.items() if value is not None}
     daemon = connect(_socket_of(source))
     if isinstance(source, Mapping):
-        dataset = _join(daemon, _select(source, fields), device)
+        dataset = _join(daemon, _select(source, fields), device, options)
     else:
-        dataset = _open_files(daemon, source, _selection(fields), device)
+        dataset = _open_files(daemon, source, _selection(fields), device, options)
     if dataset._warning:
         warnings.warn(ascii(dataset._warning)[1:-1], stacklevel=2)
     return dataset
@@ -136,41 +143,43 @@ def _selection(fields: Fields) -> Selection:
     )
 
 
-def _absolute(path: bytes) -> bytes:
-    # Not abspath, which would resolve ".." before symbolic links.
-    return path if os.path.isabs(path) else os.path.join(os.getcwdb(), path)
-
-
-def _expand(pattern: bytes) -> bytes | tuple[bytes, ...]:
-    matches = sorted(map(_absolute, glob.glob(pattern, recursive=True)))
-    if not matches:
-        raise NotFoundError(f"no file is named or matches {os.fsdecode(pattern)!r}")
-    return matches[0] if len(matches) == 1 else tuple(matches)
-
-
-def _open_files(daemon: Daemon, source: Any, selection: Selection, device: str | None) -> Dataset:
-    target: bytes | tuple[bytes, ...]
-    if isinstance(source, list | tuple):
-        target = tuple(_absolute(os.path.expanduser(encode("a path", path))) for path in source)
-    elif isinstance(source, _PATH):
-        target = os.path.expanduser(encode("the source", source))
-        if isinstance(source, os.PathLike) or b"/" in target:
-            target = _absolute(target)
-    else:
-        raise ArgumentError(
-            f"cannot open a {type(source).__name__}; give a path, a list of paths, or a dict "
-            'such as {"data": array}'
-        )
-
+def _dtype_name(dtype: Any) -> str:
     try:
-        handle = _core.open(daemon.handle, target, selection)
+        stored = np.dtype(dtype)
+    except TypeError:
+        return str(dtype).removeprefix("torch.")
+    return stored.name if stored.isnative else stored.str
+
+
+def _texts(name: str, value: Any) -> list[bytes]:
+    if name == "classes":
+        return [encode("a class", label) for label in class_names(value)]
+    if name == "dtype":
+        return [encode("dtype", _dtype_name(value))]
+    if not isinstance(value, str | int | np.integer | np.bool_):
+        raise ArgumentError(f"the option {name!r} cannot be a {type(value).__name__}")
+    return [encode(name, str(value))]
+
+
+def _open_files(
+    daemon: Daemon, source: Any, selection: Selection, device: str | None, options: Options
+) -> Dataset:
+    settings = tuple(
+        (encode("an option's name", name), text)
+        for name, value in options.items()
+        for text in _texts(name, value)
+    )
+    try:
+        handle = _core.open(daemon.handle, target_of(source), selection, settings)
     except NotFoundError:
         # Only now, because a real name may have brackets in it.
-        if isinstance(target, tuple) or glob.escape(os.fsencode(source)) == os.fsencode(source):
+        matches = expand(source)
+        if matches is None:
             raise
-        target = _expand(os.path.expanduser(os.fsencode(source)))
-        handle = _core.open(daemon.handle, target, selection)
-    return Dataset(daemon, handle, device)
+        handle = _core.open(daemon.handle, matches, selection, settings)
+    dataset = Dataset(daemon, handle, device)
+    dataset._is_sorted = isinstance(source, PATH)
+    return dataset
 
 
 # ---- Dicts ----
@@ -200,14 +209,17 @@ def _select(source: Mapping[str, Any], fields: Fields) -> Mapping[str, Any]:
     return {new: source[stored] for new, stored in selection} or source
 
 
-def _is_file_list(value: object) -> bool:
+def _is_file_list(value: Any) -> bool:
     """Strings may be paths or labels. A label has no extension, or one such as the 5 of "0.5"."""
-    if not isinstance(value, list | tuple) or not value:
-        return False
-    return isinstance(value[0], _PATH) and os.path.splitext(os.fsdecode(value[0]))[1][1:2].isalpha()
+    first = next(iter(value), None) if is_path_list(value) else None
+    return isinstance(first, PATH) and os.path.splitext(os.fsdecode(first))[1][1:2].isalpha()
 
 
-def _member(daemon: Daemon, name: str, value: Any, device: str | None) -> _Member:
+def _is_files(value: Any) -> bool:
+    return isinstance(value, PATH) or _is_file_list(value)
+
+
+def _member(daemon: Daemon, name: str, value: Any, device: str | None, options: Options) -> _Member:
     if isinstance(value, Field) and value._is_whole():
         return _Member(name, value.dataset, value.name, is_sorted=False)
     if isinstance(value, Dataset) and not value._is_whole():
@@ -216,24 +228,29 @@ def _member(daemon: Daemon, name: str, value: Any, device: str | None) -> _Membe
         )
     if isinstance(value, Dataset):
         dataset = value
-    elif isinstance(value, _PATH) or _is_file_list(value):
+    elif _is_files(value):
         try:
             # The field of this name, if there is one, whatever the lengths of the others.
-            dataset = _open_files(daemon, value, _selection([name]), device)
+            dataset = _open_files(daemon, value, _selection([name]), device, options)
         except ArgumentError:
-            dataset = _open_files(daemon, value, (), device)
-    elif is_array(value) or isinstance(value, list | tuple | range):
+            dataset = _open_files(daemon, value, (), device, options)
+    elif is_array(value) or isinstance(value, list | tuple | range | Codes):
         dataset = _publish(daemon, b"", {name: value}, device, replace=False)
     else:
         raise ArgumentError(f"field {name!r} is a {type(value).__name__}, not a source or an array")
 
-    if len(dataset.fields) > 1 and name not in dataset.fields:
-        known = ", ".join(map(repr, dataset.fields))
+    stored = [field for field in dataset.fields if not dataset._is_lengths(field)]
+    if len(stored) > 1 and name not in dataset.fields:
+        known = ", ".join(map(repr, stored))
         raise ArgumentError(
             f"field {name!r}: its source has the fields {known}; open it with fields=[one of them]"
         )
-    field = name if name in dataset.fields else next(iter(dataset.fields))
-    return _Member(name, dataset, field, isinstance(value, _PATH) and dataset.names is not None)
+    field = name if name in dataset.fields else stored[0]
+    return _Member(name, dataset, field, dataset._is_sorted and dataset.names is not None)
+
+
+def _stem(path: str) -> str:
+    return PurePath(path.removesuffix(".gz")).stem
 
 
 def _check_pairing(members: list[_Member]) -> None:
@@ -250,17 +267,24 @@ def _check_pairing(members: list[_Member]) -> None:
             for one, other in zip(
                 first.dataset.names or (), member.dataset.names or (), strict=False
             ):
-                if PurePath(one).stem != PurePath(other).stem:
+                if _stem(one) != _stem(other):
                     raise DataError(
                         f"fields {first.name!r} and {member.name!r} pair by name, but {one!r} "
                         f"falls beside {other!r}"
                     )
 
 
-def _join(daemon: Daemon, source: Mapping[str, Any], device: str | None) -> Dataset:
+def _join(
+    daemon: Daemon, source: Mapping[str, Any], device: str | None, options: Options
+) -> Dataset:
     for name in source:
         encode("a field's name", name)
-    members = [_member(daemon, name, value, device) for name, value in source.items()]
+    if "classes" in options and "label" in source and not _is_files(source["label"]):
+        options = dict(options)
+        source = {**source, "label": coded(source["label"], class_names(options.pop("classes")))}
+    if options and not any(map(_is_files, source.values())):
+        raise ArgumentError(f"the option {next(iter(options))!r} applies to nothing in the dict")
+    members = [_member(daemon, name, value, device, options) for name, value in source.items()]
     _check_pairing(members)
     # Arrays that are on a GPU settle the device, as they do for `publish`.
     device = device or next(filter(None, (item.dataset._wanted_device for item in members)), None)

@@ -1,0 +1,262 @@
+#include "daemon/formats/folder.h"
+
+#include "base/memory.h"
+#include "daemon/formats/images.h"
+#include "daemon/formats/order.h"
+#include "daemon/formats/pairs.h"
+#include "daemon/formats/walk.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* ---- Labels ---- */
+
+static bool is_in_class(const char *path, const char *class)
+{
+    size_t length = strlen(class);
+    return !strncmp(path, class, length) && path[length] == '/';
+}
+
+static void forget_classes(struct catalog *catalog)
+{
+    while (catalog->class_count > 0) {
+        free(catalog->classes[--catalog->class_count]);
+    }
+}
+
+/* A folder's label is its place among the classes that the user gave, or else among the folders. */
+static bool find_label(const struct catalog *catalog, size_t folder, int64_t *label,
+                       struct error *error)
+{
+    const struct options *options = &catalog->options;
+    size_t place = 0;
+    while (place < options->class_count &&
+           strcmp(options->classes[place], catalog->classes[folder]) != 0) {
+        place++;
+    }
+    *label = (int64_t)(options->classes ? place : folder);
+    return !options->classes || place < options->class_count ||
+           fail(error, ERROR_INVALID, "the class folder '%s' is not among `classes`",
+                catalog->classes[folder]);
+}
+
+/* The files are in the order of their classes. */
+static bool fill_labels(const struct catalog *catalog, int64_t *labels, struct error *error)
+{
+    size_t file = 0;
+    for (size_t folder = 0; folder < catalog->class_count; folder++) {
+        const char *class = catalog->classes[folder];
+        const size_t first = file;
+        int64_t label = 0;
+        if (!find_label(catalog, folder, &label, error)) {
+            return false;
+        }
+        while (file < catalog->source_count && is_in_class(catalog_name(catalog, file), class)) {
+            labels[file++] = label;
+        }
+        if (file == first && !catalog->options.classes) {
+            return fail(error, ERROR_DATA,
+                        "the class folder '%s' holds no %s; add some or remove it", class,
+                        catalog->folder_format == &format_images ? "images" : "volumes");
+        }
+    }
+    return true;
+}
+
+static bool take_given_classes(struct catalog *catalog, struct error *error)
+{
+    forget_classes(catalog);
+    for (size_t index = 0; index < catalog->options.class_count; index++) {
+        if (!catalog_add_class(catalog, catalog->options.classes[index], error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool folder_add_labels(struct catalog *catalog, struct error *error)
+{
+    if (!catalog->class_count) {
+        return options_check(&catalog->options, ~(unsigned)OPTION_CLASSES,
+                             "files that are not in class folders", error);
+    }
+    struct field *field = catalog_add_field(catalog, "label", error);
+    int64_t *labels = field ? allocate(catalog->source_count, sizeof *labels, error) : NULL;
+    if (!labels) {
+        return false;
+    }
+    field->rows = catalog->source_count;
+    field->layout = LAYOUT_VALUES;
+    field->encoding.shape = (struct shape){.dtype = DTYPE_INT64};
+    field->values = labels;
+    return fill_labels(catalog, labels, error) &&
+           (catalog->options.classes ? take_given_classes(catalog, error)
+                                     : order_check_numbers(catalog, error));
+}
+
+/* ---- Listing ---- */
+
+/* Lists the root's own files, of which there are `*unlabelled`, and then each folder's. */
+static bool walk_all(struct walk *walk, size_t *unlabelled, struct error *error)
+{
+    struct catalog *catalog = walk->catalog;
+    forget_classes(catalog);
+    catalog->ignored = 0;
+    if (!walk_root(walk, error)) {
+        return false;
+    }
+    *unlabelled = catalog->file_count;
+    order_files(catalog, 0);
+    order_classes(catalog);
+    for (size_t label = 0; label < catalog->class_count; label++) {
+        const size_t first = catalog->file_count;
+        if (!walk_class(walk, catalog->classes[label], error)) {
+            return false;
+        }
+        order_files(catalog, first);
+    }
+    return true;
+}
+
+/* The first `count` files lie beside the class folders. torchvision leaves them out too. */
+static bool drop_unlabelled(struct catalog *catalog, size_t count, struct error *error)
+{
+    if (count == 0) {
+        return true;
+    }
+    if (!catalog_warn(catalog, error,
+                      "%s that lie beside the class folders have no label and are left out: "
+                      "%zu, such as '%s'",
+                      catalog->folder_format == &format_images ? "images" : "volumes", count,
+                      catalog_name(catalog, 0))) {
+        return false;
+    }
+    catalog->ignored += count;
+    catalog->file_count -= count;
+    memmove(catalog->files, catalog->files + count, catalog->file_count * sizeof *catalog->files);
+    return true;
+}
+
+/* Folders of shards are usually splits, which must not be mixed unasked. */
+static bool check_one_folder(const struct catalog *catalog, struct error *error)
+{
+    const char *first = catalog_name(catalog, 0);
+    const size_t length = (size_t)(basename(first) - first);
+    for (size_t file = 1; file < catalog->file_count; file++) {
+        const char *name = catalog_name(catalog, file);
+        if (basename(name) != name + length || strncmp(name, first, length) != 0) {
+            return fail(error, ERROR_DATA,
+                        "its files lie in several folders, as '%s' and '%s' do; open one folder, "
+                        "or give a pattern",
+                        first, name);
+        }
+    }
+    return true;
+}
+
+static bool reject_empty(const struct walk *walk, struct error *error)
+{
+    error_set(error, ERROR_DATA, "the folder holds no images");
+    if (*walk->other_format) {
+        error_append(error, "; open one of its files instead, such as '%s'", walk->other_format);
+    } else if (*walk->broken_link) {
+        error_append(error, ", and the link '%s' leads nowhere", walk->broken_link);
+    }
+    return false;
+}
+
+static bool settle_sources(struct catalog *catalog, size_t unlabelled, struct error *error)
+{
+    const struct format *format = catalog->folder_format;
+    const bool has_classes =
+        (format == &format_images || format->has_volumes) && catalog->file_count > unlabelled;
+    if (!has_classes) {
+        /* Where no folder holds a sample, the folders are something else, such as annotations. */
+        catalog->ignored += catalog->file_count == unlabelled ? catalog->class_count : 0;
+        forget_classes(catalog);
+    }
+    if (has_classes ? !drop_unlabelled(catalog, unlabelled, error)
+                    : !check_one_folder(catalog, error)) {
+        return false;
+    }
+    catalog->source_count = catalog->file_count;
+    if (format->choose) {
+        return format->choose(catalog, error);
+    }
+    return format == &format_images || pairs_add_seconds(catalog, NULL, error);
+}
+
+/* Images come first, since other files often lie among them. */
+static bool list_samples(struct walk *walk, struct error *error)
+{
+    struct catalog *catalog = walk->catalog;
+    size_t unlabelled = 0;
+    catalog->folder_format = &format_images;
+    if (!walk_all(walk, &unlabelled, error)) {
+        return false;
+    }
+    if (!catalog->file_count && walk->filler && !walk->has_several_fillers) {
+        catalog->folder_format = walk->filler;
+        if (!walk_all(walk, &unlabelled, error)) {
+            return false;
+        }
+    }
+    if (!catalog->file_count) {
+        return reject_empty(walk, error);
+    }
+    /* It may stand for a class on a disk that is not mounted, and then every later label shifts. */
+    if (*walk->broken_link &&
+        !catalog_warn(catalog, error, "links that lead nowhere are ignored, such as '%s'",
+                      walk->broken_link)) {
+        return false;
+    }
+    return settle_sources(catalog, unlabelled, error);
+}
+
+static int compare_bytes(const void *left, const void *right, void *names)
+{
+    return strcmp((char *)names + ((const struct catalog_file *)left)->name,
+                  (char *)names + ((const struct catalog_file *)right)->name);
+}
+
+static bool list_store(struct walk *walk, struct error *error)
+{
+    struct catalog *catalog = walk->catalog;
+    if (!walk_root(walk, error)) {
+        return false;
+    }
+    if (!catalog->file_count) {
+        return fail(error, ERROR_DATA, "the folder is empty");
+    }
+    qsort_r(catalog->files, catalog->file_count, sizeof *catalog->files, compare_bytes,
+            catalog->names);
+    catalog->source_count = catalog->file_count;
+    return true;
+}
+
+static bool is_store(const struct walk *walk, const struct format *format)
+{
+    struct stat status;
+    for (const char *const *marker = format->markers; *marker; marker++) {
+        if (guard_stat(catalog_guard(walk->catalog), walk->root, *marker, &status)) {
+            return true;
+        }
+    }
+    return format_claims(format, walk->catalog->root);
+}
+
+bool folder_list(struct catalog *catalog, struct error *error)
+{
+    struct walk walk;
+    if (!walk_begin(&walk, catalog, error)) {
+        return false;
+    }
+    for (const struct format *const *format = formats; *format; format++) {
+        if ((*format)->markers && is_store(&walk, *format)) {
+            catalog->folder_format = *format;
+        }
+    }
+    bool is_done = catalog->folder_format ? list_store(&walk, error) : list_samples(&walk, error);
+    walk_end(&walk);
+    return is_done;
+}

@@ -1,0 +1,160 @@
+/* Finds the files of a path or of a list, and opens none. */
+#include "daemon/formats/format.h"
+
+#include "daemon/formats/folder.h"
+#include "daemon/formats/images.h"
+#include "daemon/formats/pairs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static struct catalog *begin_listing(const char *root, const struct scan_request *request,
+                                     struct error *error)
+{
+    struct catalog *catalog = catalog_create(root, error);
+    if (!catalog) {
+        return NULL;
+    }
+    catalog->watch = request->watch;
+    catalog->stamps_have_inodes = request->watch->stamps_have_inodes;
+    if (request->options && !options_copy(&catalog->options, request->options, error)) {
+        catalog_destroy(catalog);
+        return NULL;
+    }
+    return catalog;
+}
+
+static struct catalog *end_listing(struct catalog *catalog, bool succeeded)
+{
+    if (!succeeded) {
+        catalog_destroy(catalog);
+        return NULL;
+    }
+    return catalog;
+}
+
+static bool copy_path(char copy[PATH_MAX], const char *path, struct error *error)
+{
+    return snprintf(copy, PATH_MAX, "%s", path) < PATH_MAX || guard_explain(ENAMETOOLONG, error);
+}
+
+/* ---- One path ---- */
+
+static bool list_root(struct catalog *catalog, const char *path, struct error *error)
+{
+    struct stat status;
+    if (!guard_stat(catalog_guard(catalog), AT_FDCWD, catalog->root, &status)) {
+        return guard_explain(errno, error);
+    }
+    if (S_ISDIR(status.st_mode)) {
+        return folder_list(catalog, error);
+    }
+    catalog->source_count = 1;
+    return source_check_regular(&status, error) && catalog_add_file(catalog, "", &status, error) &&
+           pairs_add_seconds(catalog, path, error);
+}
+
+static struct catalog *list_path(const struct scan_request *request, struct error *error)
+{
+    char path[PATH_MAX];
+    char root[PATH_MAX];
+    struct guard *guard = request->watch->guard;
+    struct catalog *catalog = NULL;
+    if (copy_path(path, request->paths[0], error)) {
+        pair_find_first(guard, path);
+        if (guard_look(guard, path, error) &&
+            (realpath(path, root) || guard_explain(errno, error))) {
+            catalog = begin_listing(root, request, error);
+        }
+    }
+    return end_listing(catalog, (catalog && list_root(catalog, path, error)) ||
+                                    fail_within(error, "%s", request->paths[0]));
+}
+
+/* ---- A list ---- */
+
+/* The last folder that was resolved, since neighbours in a list mostly share theirs. */
+struct last_folder {
+    char given[PATH_MAX];
+    char resolved[PATH_MAX];
+};
+
+/* Any spelling of the folder gives one path, so a list is cached once. A link keeps its name. */
+static bool resolve_folder(struct last_folder *last, const char *path, char canonical[PATH_MAX])
+{
+    const char *name = basename(path);
+    char folder[PATH_MAX];
+    errno = ENAMETOOLONG;
+    if (snprintf(folder, PATH_MAX, "%.*s.", (int)(name - path), path) >= PATH_MAX) {
+        return false;
+    }
+    if (strcmp(folder, last->given) != 0) {
+        if (!realpath(folder, last->resolved)) {
+            return false;
+        }
+        memcpy(last->given, folder, strlen(folder) + 1);
+    }
+    errno = ENAMETOOLONG;
+    const char *parent = last->resolved[1] ? last->resolved : "";
+    return snprintf(canonical, PATH_MAX, "%s/%s", parent, name) < PATH_MAX;
+}
+
+static bool add_listed(struct catalog *catalog, struct last_folder *last, const char *path,
+                       struct error *error)
+{
+    char absolute[PATH_MAX];
+    struct stat status;
+    struct guard *guard = catalog_guard(catalog);
+    if (!resolve_folder(last, path, absolute) || !guard_stat(guard, AT_FDCWD, absolute, &status)) {
+        int cause = errno;
+        return guard_look(guard, path, error) && guard_explain(cause, error);
+    }
+    return source_check_regular(&status, error) &&
+           catalog_add_file(catalog, absolute, &status, error);
+}
+
+/* A pattern gives both files of a pair, side by side, and they count once. */
+static bool add_given(struct catalog *catalog, struct last_folder *last,
+                      const struct scan_request *request, size_t index, struct error *error)
+{
+    const char *given = request->paths[index];
+    char path[PATH_MAX];
+    if (!pair_is_second(given)) {
+        return add_listed(catalog, last, given, error);
+    }
+    if (!copy_path(path, given, error)) {
+        return false;
+    }
+    pair_find_first(catalog_guard(catalog), path);
+    bool is_counted = index && strcmp(path, given) != 0 && !strcmp(path, request->paths[index - 1]);
+    return is_counted || add_listed(catalog, last, path, error);
+}
+
+static bool list_files(struct catalog *catalog, const struct scan_request *request,
+                       struct error *error)
+{
+    if (!request->count) {
+        return fail(error, ERROR_INVALID, "the list of files is empty");
+    }
+    struct last_folder last = {"", ""};
+    for (size_t index = 0; index < request->count; index++) {
+        if (!add_given(catalog, &last, request, index, error)) {
+            return fail_within(error, "%s", request->paths[index]);
+        }
+    }
+    catalog->source_count = catalog->file_count;
+    return format_claims(&format_images, request->paths[0]) ||
+           pairs_add_seconds(catalog, NULL, error);
+}
+
+struct catalog *format_list(const struct scan_request *request, struct error *error)
+{
+    if (!request->is_list) {
+        return list_path(request, error);
+    }
+    struct catalog *catalog = begin_listing("", request, error);
+    return end_listing(catalog, catalog && list_files(catalog, request, error));
+}

@@ -1,0 +1,126 @@
+#include "daemon/formats/sources.h"
+
+#include "base/memory.h"
+#include "daemon/formats/concatenate.h"
+#include "daemon/formats/unwrap.h"
+#include "kernels/mix.h"
+
+#include <stdlib.h>
+
+enum {
+    THREADS_MAX = 16
+};
+
+struct crew {
+    struct catalog *listing;
+    const struct format *format;
+    struct catalog **scanned;
+    _Atomic size_t next;
+
+    /* Sources are begun in order, so the first that is bad is always among those tried. */
+    pthread_mutex_t mutex;
+    _Atomic size_t failed;
+    struct error error;
+};
+
+static bool scan_opened(const struct crew *crew, struct catalog *catalog, struct source *source,
+                        struct error *error)
+{
+    const struct format *format =
+        format_recognize(source, catalog_name(crew->listing, source->stream.file), error);
+    if (format && format != crew->format) {
+        return fail(error, ERROR_DATA, "it is %s, but the first of the files is %s",
+                    format->description, crew->format->description);
+    }
+    if (!format || !format->scan(catalog, source, error)) {
+        return false;
+    }
+    for (size_t index = 0; index < catalog->field_count; index++) {
+        struct field *field = &catalog->fields[index];
+        if (field->layout == LAYOUT_WHOLE && !unwrap_field(field, source, error)) {
+            return false;
+        }
+    }
+    catalog->fingerprint = source_fingerprint(source);
+    return true;
+}
+
+static bool scan_one(const struct crew *crew, size_t file, struct error *error)
+{
+    struct source source;
+    struct catalog *catalog = catalog_create("", error);
+    crew->scanned[file] = catalog;
+    if (!catalog || !source_open(&source, crew->listing, file, error)) {
+        return false;
+    }
+    catalog->watch = crew->listing->watch;
+    bool is_scanned = scan_opened(crew, catalog, &source, error);
+    source_close(&source);
+    catalog->watch->sources_read++;
+    return is_scanned;
+}
+
+static void *work(void *context)
+{
+    struct crew *crew = context;
+    struct error error;
+    for (size_t file = crew->next++; file < crew->failed; file = crew->next++) {
+        if (scan_one(crew, file, &error)) {
+            continue;
+        }
+        pthread_mutex_lock(&crew->mutex);
+        if (file < crew->failed) {
+            crew->failed = file;
+            crew->error = error;
+        }
+        pthread_mutex_unlock(&crew->mutex);
+    }
+    return NULL;
+}
+
+/* A thread that cannot be had only makes it slower. */
+static void run_crew(struct crew *crew)
+{
+    const struct catalog *listing = crew->listing;
+    const size_t wanted = MIN(MIN(listing->watch->threads, listing->source_count), THREADS_MAX);
+    pthread_t threads[THREADS_MAX];
+    size_t count = 0;
+    while (count + 1 < wanted && !pthread_create(&threads[count], NULL, work, crew)) {
+        count++;
+    }
+    work(crew);
+    while (count) {
+        pthread_join(threads[--count], NULL);
+    }
+}
+
+bool sources_scan(struct catalog *catalog, const struct format *format, struct error *error)
+{
+    const size_t count = catalog->source_count;
+    struct crew crew = {
+        .listing = catalog,
+        .format = format,
+        .scanned = allocate(count, sizeof(struct catalog *), error),
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .failed = count,
+    };
+    if (!crew.scanned) {
+        return false;
+    }
+    catalog->watch->sources = count;
+    run_crew(&crew);
+
+    bool is_done = crew.failed == count && concatenate(catalog, format, crew.scanned, error);
+    if (crew.failed < count) {
+        const char *name = catalog_name(catalog, crew.failed);
+        *error = crew.error;
+        error_prefix(error, *name == '/' ? "%s" : "'%s'", name);
+    }
+    for (size_t file = 0; file < count; file++) {
+        catalog->fingerprint =
+            mix_in(catalog->fingerprint, is_done ? crew.scanned[file]->fingerprint : 0);
+        catalog_destroy(crew.scanned[file]);
+    }
+    free((void *)crew.scanned);
+    return is_done;
+}
