@@ -49,7 +49,8 @@ bool dataset_from_reply(struct connection *lease, Gpufeed__Reply *description,
     for (size_t index = 0; index < message->n_fields; index++) {
         const Gpufeed__Field *field = message->fields[index];
         dataset->fields[index] =
-            (gf_field){field->name, field->dtype, field->n_shape, field->shape};
+            (gf_field){field->name,  field->dtype,     field->n_shape,
+                       field->shape, field->n_classes, (const char *const *)field->classes};
     }
     *result = dataset;
     return true;

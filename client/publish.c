@@ -1,70 +1,38 @@
 /* Publishing: rows go through a window, which is on the GPU if they and the cache are. */
-#include "base/memory.h"
 #include "base/size.h"
 #include "client/array.h"
 #include "client/client.h"
 #include "client/custody.h"
 #include "client/dataset.h"
 #include "client/gpu.h"
+#include "client/parcels.h"
 #include "client/strided_copy.h"
-
-#include <inttypes.h>
-#include <stdlib.h>
 
 #define METER_NANOSECONDS UINT64_C(500000000)
 
 struct publication {
-    const gf_column *columns;
+    struct parcels parcels;
     Gpufeed__Publish request;
     char device_id[CUDA_UUID_SIZE];
     int window_device;
 };
 
-static bool check_column(const gf_column *column, const gf_column *first, struct error *error)
+static bool describe_columns(struct publication *publication, const gf_column *columns,
+                             const gf_column_details *details, size_t count, struct error *error)
 {
-    const gf_tensor *tensor = &column->tensor;
-    const char *name = wire_text(column->name);
-    if (!tensor->rank) {
-        return fail(error, ERROR_INVALID, "field '%s' is a scalar, and has no axis of samples",
-                    name);
-    }
-    if (tensor->shape[0] != first->tensor.shape[0]) {
-        return fail(error, ERROR_DATA,
-                    "field '%s' has %" PRId64 " samples, but field '%s' has %" PRId64, name,
-                    tensor->shape[0], wire_text(first->name), first->tensor.shape[0]);
-    }
-    return tensor->data || !tensor_elements(tensor) ||
-           fail(error, ERROR_INVALID, "field '%s' has no data", name);
-}
-
-/* The daemon checks the rest. */
-static bool describe_columns(struct publication *publication, size_t count, struct error *error)
-{
-    Gpufeed__Field **list =
-        allocate(count, sizeof(Gpufeed__Field *) + sizeof(Gpufeed__Field), error);
-    publication->request.fields = list;
-    publication->request.n_fields = count;
-    for (size_t index = 0; list && index < count; index++) {
-        const gf_column *column = &publication->columns[index];
-        if (!check_column(column, publication->columns, error)) {
-            return false;
-        }
-        list[index] = (Gpufeed__Field *)(list + count) + index;
-        gpufeed__field__init(list[index]);
-        list[index]->name = wire_text(column->name);
-        list[index]->dtype = wire_text(column->tensor.dtype);
-        list[index]->n_shape = column->tensor.rank - 1;
-        list[index]->shape = (int64_t *)column->tensor.shape + 1;
-        publication->request.length = (uint64_t)column->tensor.shape[0];
-    }
-    return list != NULL;
+    struct parcels *parcels = &publication->parcels;
+    bool is_described = parcels_initialize(parcels, columns, details, count, error);
+    publication->request.fields = parcels->fields;
+    publication->request.n_fields = parcels->count;
+    publication->request.length = parcels->length;
+    return is_described;
 }
 
 static bool choose_devices(struct publication *publication, const char *name, struct error *error)
 {
     int source = GF_HOST;
     for (size_t index = 0; source == GF_HOST && index < publication->request.n_fields; index++) {
-        source = publication->columns[index].tensor.device;
+        source = publication->parcels.items[index].tensor.device;
     }
     int device = source;
     if ((name || source == GF_HOST) && !device_find(name, &device, error)) {
@@ -77,7 +45,7 @@ static bool choose_devices(struct publication *publication, const char *name, st
      */
     publication->window_device = source == GF_HOST ? GF_HOST : device;
     for (size_t index = 0; index < publication->request.n_fields; index++) {
-        int holder = publication->columns[index].tensor.device;
+        int holder = publication->parcels.items[index].tensor.device;
         if (holder != GF_HOST && (holder != device || !cuda_exports_descriptors(holder))) {
             publication->window_device = GF_HOST;
         }
@@ -104,14 +72,12 @@ static struct mapping *open_window(struct publication *publication, struct conne
 struct meter {
     const struct endpoint *endpoint;
     const Gpufeed__Publish *request;
-    uint64_t rows; /* over all fields */
     uint64_t shown_at;
     bool is_shown;
 };
 
-static void meter_advance(struct meter *meter, uint64_t rows)
+static void meter_show(struct meter *meter, double share)
 {
-    meter->rows += rows;
     uint64_t now = monotonic_nanoseconds();
     if (!meter->endpoint->progress || now - meter->shown_at < METER_NANOSECONDS) {
         return;
@@ -120,7 +86,7 @@ static void meter_advance(struct meter *meter, uint64_t rows)
     message.activity = "publishing";
     message.subject = meter->request->name;
     message.unit = "samples";
-    message.done = meter->rows / meter->request->n_fields;
+    message.done = (uint64_t)(share * (double)meter->request->length);
     message.total = meter->request->length;
     progress_report(&message, meter->endpoint->progress, meter->endpoint->context);
     meter->shown_at = now;
@@ -134,13 +100,15 @@ static Gpufeed__Reply *write_pieces(const struct publication *publication,
                                     struct error *error)
 {
     Gpufeed__Write write = GPUFEED__WRITE__INIT;
-    uint64_t length = publication->request.length;
+    const struct parcel *parcels = publication->parcels.items;
     size_t count = MIN(publication->request.n_fields, upload->n_piece_rows);
+    count -= count && !parcels[count - 1].tensor.rank;
     Gpufeed__Reply *reply = NULL;
     for (size_t field = 0; field < count; field++) {
-        const gf_tensor *tensor = &publication->columns[field].tensor;
+        const gf_tensor *tensor = &parcels[field].tensor;
+        const uint64_t length = tensor->rank ? (uint64_t)tensor->shape[0] : 0;
         enum dtype dtype = DTYPE_UINT8;
-        dtype_from_name(tensor->dtype, &dtype);
+        dtype_from_name(parcels[field].field.dtype, &dtype);
         for (uint64_t row = 0; row < length; row += upload->piece_rows[field]) {
             uint64_t rows = MIN(upload->piece_rows[field], length - row);
             bool is_last = field + 1 == count && row + rows == length;
@@ -155,7 +123,8 @@ static Gpufeed__Reply *write_pieces(const struct publication *publication,
             if (!reply) {
                 return NULL;
             }
-            meter_advance(meter, rows);
+            meter_show(meter,
+                       ((double)field + (double)(row + rows) / (double)length) / (double)count);
         }
     }
     return reply;
@@ -164,7 +133,7 @@ static Gpufeed__Reply *write_pieces(const struct publication *publication,
 static bool await_sources(const struct publication *publication, struct error *error)
 {
     for (size_t field = 0; field < publication->request.n_fields; field++) {
-        int device = publication->columns[field].tensor.device;
+        int device = publication->parcels.items[field].tensor.device;
         if (device != GF_HOST && !gpu_wait(device, error)) {
             return false;
         }
@@ -228,7 +197,7 @@ gf_status gf_dataset_publish(const gf_client *client, const char *name, const gf
     if (!options_read(&options, sizeof options, given, error)) {
         return status_of(false);
     }
-    struct publication publication = {.columns = columns, .request = GPUFEED__PUBLISH__INIT};
+    struct publication publication = {.request = GPUFEED__PUBLISH__INIT};
     publication.request.name = wire_text(name);
     publication.request.n_classes = options.class_count;
     publication.request.classes = (char **)options.classes;
@@ -236,10 +205,10 @@ gf_status gf_dataset_publish(const gf_client *client, const char *name, const gf
     publication.request.groups = (uint32_t *)options.groups;
 
     bool published =
-        describe_columns(&publication, count, error) &&
+        describe_columns(&publication, columns, options.details, count, error) &&
         choose_devices(&publication, options.device, error) && await_sources(&publication, error) &&
         publish(&publication, client_endpoint(client), options.replace, dataset, error);
-    free((void *)publication.request.fields);
+    parcels_finalize(&publication.parcels);
 
     /* The GPU has just been waited for, so the window goes at no cost. If not now, then later. */
     if (publication.request.window_on_device) {

@@ -236,6 +236,8 @@ typedef struct gf_field {
     const char *dtype;
     size_t rank;          /* of one sample */
     const int64_t *shape; /* of one sample; -1 where it varies */
+    size_t class_count;
+    const char *const *classes; /* what its numbers stand for, apart from the dataset's classes */
 } gf_field;
 
 typedef struct gf_dataset_info {
@@ -309,6 +311,27 @@ typedef struct gf_column {
     gf_tensor tensor; /* the first axis counts samples */
 } gf_column;
 
+typedef enum gf_packing {
+    GF_PACKED_ROWS = 0, /* a batch is padded to its longest, and comes with NAME_length */
+    GF_PACKED_RGB = 1,  /* the bytes of image files */
+    GF_PACKED_GRAY = 2,
+} gf_packing;
+
+/* What a column's tensor does not say. */
+typedef struct gf_column_details {
+    const char *const *classes;
+    size_t class_count;
+
+    /*
+     * For samples of many sizes, which lie end to end along the first axis of a tensor that is on
+     * the host and in C order: where on that axis each of `count` ends.
+     */
+    const int64_t *ends;
+    size_t count;
+    gf_packing packing;
+    bool applies_exif;
+} gf_column_details;
+
 typedef struct gf_publish_options {
     size_t size;
     const char *device; /* by default the tensors' GPU, else as for gf_device_find */
@@ -317,6 +340,7 @@ typedef struct gf_publish_options {
     size_t class_count;
     const uint32_t *groups; /* whose members may open it too, by their ids */
     size_t group_count;
+    const gf_column_details *details; /* one for each column, or NULL */
 } gf_publish_options;
 
 /*

@@ -206,7 +206,8 @@ uint64_t column_chunk_bytes(const struct column *column, uint64_t chunk)
     }
     uint64_t bytes = column->chunks[chunk].bytes;
     const struct pieces pieces = {column->dataset->catalog, column->field, chunk, .end = chunk + 1};
-    return bytes ? bytes : expand(column->field, pieces_bytes(pieces));
+    bytes = bytes ? bytes : expand(column->field, pieces_bytes(pieces));
+    return bytes ? bytes : column_stored_row_bytes(column);
 }
 
 uint64_t column_cost(const struct column *column, const struct device *device, uint64_t chunk)

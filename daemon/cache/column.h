@@ -113,6 +113,12 @@ uint64_t column_stored_row_bytes(const struct column *column);
 /* What a chunk takes in a cache. If its shape varies and it has never been there, a guess. */
 uint64_t column_chunk_bytes(const struct column *column, uint64_t chunk);
 
+/* How much of it is the only copy, if it is published. */
+static inline uint64_t column_original_bytes(const struct column *column)
+{
+    return column->is_dense ? column->stored_bytes : 0;
+}
+
 /* About how much it takes when all of it is cached. */
 uint64_t column_cached_bytes(const struct column *column);
 

@@ -111,7 +111,7 @@ void dataset_set_home(struct dataset *dataset, struct device *device)
     uint64_t bytes = 0;
     for (size_t field = 0; field < dataset->catalog->field_count; field++) {
         uint64_t pages =
-            round_up(column_cached_bytes(&dataset->columns[field]), device->granularity);
+            round_up(column_original_bytes(&dataset->columns[field]), device->granularity);
         bytes = MIN(bytes + pages, SIZE_LIMIT);
     }
     dataset->home = device;
@@ -127,8 +127,12 @@ struct column *dataset_column(const struct dataset *dataset, const char *field, 
         }
     }
     error_set(error, ERROR_INVALID, "%s: there is no field '%s'; it has", dataset->name, field);
+    const char *separator = "";
     for (size_t index = 0; index < catalog->field_count; index++) {
-        error_append(error, "%s '%s'", index ? "," : "", catalog->fields[index].name);
+        if (!catalog->fields[index].is_hidden) {
+            error_append(error, "%s '%s'", separator, catalog->fields[index].name);
+            separator = ",";
+        }
     }
     return NULL;
 }

@@ -1,6 +1,7 @@
 #include "daemon/cache/description.h"
 
 #include "base/memory.h"
+#include "daemon/cache/packed.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -31,6 +32,18 @@ static bool refuse_shape(const char *field, struct error *error)
     return fail(error, ERROR_INVALID, "field '%s' has too many axes or elements", field);
 }
 
+static bool add_classes(struct field *field, const Gpufeed__Field *given, struct error *error)
+{
+    field->classes = allocate(given->n_classes, sizeof *field->classes, error);
+    for (; field->classes && field->class_count < given->n_classes; field->class_count++) {
+        field->classes[field->class_count] = duplicate(given->classes[field->class_count], error);
+        if (!field->classes[field->class_count]) {
+            return false;
+        }
+    }
+    return field->classes != NULL;
+}
+
 bool description_add_field(struct catalog *catalog, const Gpufeed__Field *given, uint64_t rows,
                            struct error *error)
 {
@@ -49,7 +62,21 @@ bool description_add_field(struct catalog *catalog, const Gpufeed__Field *given,
     for (uint32_t axis = 0; axis < shape->rank; axis++) {
         shape->sizes[axis] = given->shape[axis];
     }
-    return given->n_shape <= SAMPLE_RANK_MAX || refuse_shape(given->name, error);
+    return (given->n_shape <= SAMPLE_RANK_MAX || refuse_shape(given->name, error)) &&
+           add_classes(field, given, error) && packed_set_role(catalog, given->role, error);
+}
+
+void description_of_field(const struct field *field, Gpufeed__Field *message)
+{
+    const struct shape *shape = &field->encoding.shape;
+    gpufeed__field__init(message);
+    message->name = field->name;
+    message->dtype = (char *)dtypes[shape->dtype].name;
+    message->n_shape = shape->rank;
+    message->shape = (int64_t *)shape->sizes;
+    message->n_classes = field->class_count;
+    message->classes = field->classes;
+    message->role = packed_role(field);
 }
 
 static bool check(const struct catalog *catalog, const Gpufeed__Publish *description,
@@ -61,12 +88,13 @@ static bool check(const struct catalog *catalog, const Gpufeed__Publish *descrip
     if (description->n_groups > GROUPS_MAX) {
         return fail(error, ERROR_INVALID, "data is shared with at most %d groups", GROUPS_MAX);
     }
-    bool has_samples = catalog->field_count > 0;
+    bool has_samples = catalog->field_count && !catalog->fields[catalog->field_count - 1].is_hidden;
     for (size_t index = 0; has_samples && index < catalog->field_count; index++) {
         const struct field *field = &catalog->fields[index];
         uint64_t bytes = 0;
         has_samples = field->rows && field->rows <= SIZE_LIMIT;
-        if (has_samples && !shape_bytes(&field->encoding.shape, field->rows, &bytes)) {
+        if (has_samples && field->layout != LAYOUT_PACKED &&
+            !shape_bytes(&field->encoding.shape, field->rows, &bytes)) {
             return refuse_shape(field->name, error);
         }
     }

@@ -11,6 +11,9 @@ MUST_CHECK struct catalog *description_begin(const Gpufeed__Publish *description
 MUST_CHECK bool description_add_field(struct catalog *catalog, const Gpufeed__Field *given,
                                       uint64_t rows, struct error *error);
 
+/* The reverse. The message points into the field. */
+void description_of_field(const struct field *field, Gpufeed__Field *message);
+
 /* Takes the catalog, also on failure, and checks that it can be published. */
 MUST_CHECK struct dataset *description_publish(struct cache *cache, struct catalog *catalog,
                                                const Gpufeed__Publish *description,

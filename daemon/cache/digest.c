@@ -68,7 +68,7 @@ bool digest_verify(const struct dataset *dataset, struct device *device, struct 
     uint64_t digest = 0;
     for (size_t field = 0; is_done && field < dataset->catalog->field_count; field++) {
         const struct column *column = &dataset->columns[field];
-        for (uint64_t row = 0; is_done && row < column->field->rows;
+        for (uint64_t row = 0; is_done && column->is_dense && row < column->field->rows;
              row += digest_piece_rows(column)) {
             is_done = digest_cached_piece(column, row, window, &digest, error);
         }

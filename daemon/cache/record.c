@@ -1,7 +1,7 @@
 #include "daemon/cache/record.h"
 
 #include "base/memory.h"
-#include "daemon/cache/cache.h"
+#include "daemon/cache/description.h"
 #include "daemon/core/memfd.h"
 
 #include <errno.h>
@@ -49,15 +49,9 @@ static Gpufeed__Publish describe(const struct dataset *dataset, struct error *er
     description.fields =
         allocate(catalog->field_count, sizeof(Gpufeed__Field *) + sizeof(Gpufeed__Field), error);
     for (size_t index = 0; description.fields && index < catalog->field_count; index++) {
-        const struct shape *shape = &catalog->fields[index].encoding.shape;
-        Gpufeed__Field *field =
+        description.fields[index] =
             (Gpufeed__Field *)(description.fields + catalog->field_count) + index;
-        gpufeed__field__init(field);
-        field->name = catalog->fields[index].name;
-        field->dtype = (char *)dtypes[shape->dtype].name;
-        field->n_shape = shape->rank;
-        field->shape = (int64_t *)shape->sizes;
-        description.fields[index] = field;
+        description_of_field(&catalog->fields[index], description.fields[index]);
     }
     return description;
 }

@@ -227,8 +227,8 @@ static bool restore_replica(const struct restoring *restoring, struct column *co
                             const struct kept_replica *replica, struct error *error)
 {
     /* Originals are verified instead. */
-    bool is_wanted =
-        replica->is_original || (!restoring->publisher && !is_suspect(restoring, device));
+    bool is_original = replica->is_original && column->is_dense;
+    bool is_wanted = is_original || (!restoring->publisher && !is_suspect(restoring, device));
     if (!replica->capacity || !is_wanted) {
         return true;
     }
@@ -240,7 +240,7 @@ static bool restore_replica(const struct restoring *restoring, struct column *co
     if (!column_prepare_replica(column, device, replica->segment_bytes, error)) {
         return false;
     }
-    column_set_original(column, device, replica->is_original && column->dataset->is_published);
+    column_set_original(column, device, is_original && column->dataset->is_published);
     adopt_segments(restoring, column->replicas[device->index].region, replica->capacity);
     adopt_chunks(column, device, kept, replica);
     return true;
@@ -292,7 +292,7 @@ static bool check_published(const struct restoring *restoring, struct error *err
             return false;
         }
         for (uint64_t chunk = 0; column->row_bytes && chunk < column->chunk_count; chunk++) {
-            if (!column_has_original(column, gpu, chunk) &&
+            if ((column->field->is_hidden || !column_has_original(column, gpu, chunk)) &&
                 !column_has_original(column, devices->host, chunk)) {
                 return fail(error, ERROR_MEMORY, "part of it is missing, or does not fit");
             }

@@ -145,7 +145,7 @@ bool table_add_all(struct table *table, struct dataset *dataset, struct error *e
     const struct catalog *catalog = dataset->catalog;
     for (size_t index = 0; index < catalog->field_count; index++) {
         const struct field *field = &catalog->fields[index];
-        if (!table_add(table, field->name, &dataset->columns[index], error)) {
+        if (!field->is_hidden && !table_add(table, field->name, &dataset->columns[index], error)) {
             if (field->problem && catalog->field_count > 1) {
                 error_append(error, ", or leave it out with fields=[...]");
             }

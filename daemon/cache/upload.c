@@ -72,6 +72,7 @@ static bool store_piece(struct upload *upload, struct column *column, uint64_t r
                         struct error *error)
 {
     struct device *host = upload->device->host;
+    struct device *device = column->field->is_hidden ? host : upload->device;
     for (uint64_t row = 0; column->row_bytes && row < rows; row += column->chunk_rows) {
         uint64_t chunk = (upload->row + row) / column->chunk_rows;
         const struct arrival arrival = {
@@ -81,7 +82,7 @@ static bool store_piece(struct upload *upload, struct column *column, uint64_t r
             .device = upload->window_device,
         };
         struct placement placement = {0};
-        if (!column_store(column, &arrival, upload->device, &placement, error) ||
+        if (!column_store(column, &arrival, device, &placement, error) ||
             (!placement.device && !column_store(column, &arrival, host, &placement, error))) {
             return false;
         }
@@ -112,6 +113,9 @@ static void take_piece(struct task *task, unsigned thread)
         upload->field++;
         upload->row = 0;
     }
+    /* One that is packed has no pieces. */
+    upload->field +=
+        !upload_is_complete(upload) && !upload->dataset->columns[upload->field].is_dense;
 }
 
 /* ---- Steps ---- */
@@ -179,7 +183,10 @@ static struct dataset *describe(struct cache *cache, const Gpufeed__Publish *req
 {
     struct catalog *catalog = description_begin(request, true, error);
     for (size_t index = 0; catalog && index < request->n_fields; index++) {
-        if (!description_add_field(catalog, request->fields[index], request->length, error)) {
+        const Gpufeed__Field *field = request->fields[index];
+        bool has_own_rows = field->role == GPUFEED__FIELD__ROLE__HIDDEN && field->rows;
+        if (!description_add_field(catalog, field, has_own_rows ? field->rows : request->length,
+                                   error)) {
             catalog_destroy(catalog);
             return NULL;
         }
@@ -245,7 +252,7 @@ static bool prepare_storing(struct upload *upload, uint64_t bytes_max, struct er
     struct device *device = upload->device;
     uint64_t bytes = 0;
     for (size_t field = 0; field < upload_field_count(upload); field++) {
-        uint64_t field_bytes = column_cached_bytes(&upload->dataset->columns[field]);
+        uint64_t field_bytes = column_original_bytes(&upload->dataset->columns[field]);
         bytes = MIN(bytes + round_up(field_bytes, device->host->granularity), SIZE_LIMIT);
     }
     dataset_set_home(upload->dataset, device);
@@ -260,12 +267,12 @@ static bool prepare_storing(struct upload *upload, uint64_t bytes_max, struct er
     uint64_t large = region_choose_segment_bytes(device, SIZE_LIMIT);
     for (size_t field = 0; field < upload_field_count(upload); field++) {
         struct column *column = &upload->dataset->columns[field];
-        if ((fits && !column_prepare_replica(column, device, large, error)) ||
+        if ((fits && column->is_dense && !column_prepare_replica(column, device, large, error)) ||
             !column_prepare(column, device, error)) {
             return false;
         }
-        column_set_original(column, device, true);
-        column_set_original(column, device->host, true);
+        column_set_original(column, device, column->is_dense);
+        column_set_original(column, device->host, column->is_dense);
     }
     return make_room(upload, bytes, error);
 }

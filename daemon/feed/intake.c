@@ -1,6 +1,7 @@
 #include "daemon/feed/intake.h"
 
 #include "base/memory.h"
+#include "daemon/cache/packed.h"
 #include "daemon/feed/indexing.h"
 #include "daemon/formats/rows.h"
 
@@ -102,6 +103,9 @@ static bool list_reads(struct read_list *list, struct load *load, struct ledger 
         return buffer_create(buffer, ledger, extent.bytes, error) &&
                list_read(list, load, &extent, 0, error);
     }
+    if (column_is_packed(column)) {
+        return packed_read(column, load->first_row, buffer, error);
+    }
     struct pieces pieces = {column->dataset->catalog, column->field, load->first_row,
                             .end = load->first_row + load->rows};
     bool is_sound = buffer_create(buffer, ledger, pieces_bytes(pieces), error);
@@ -144,6 +148,9 @@ static bool decode(struct load *load, struct device *host, struct error *error)
                holder->operations->copy(holder, buffer->data, load->held, load->held_bytes,
                                         error) &&
                holder->operations->wait(holder, error);
+    }
+    if (column_is_packed(column)) {
+        return packed_decode(column, &load->payload, error);
     }
     return load->spool || rows_decode(column->dataset->catalog, column->field, load->first_row,
                                       &load->payload, error);

@@ -31,6 +31,10 @@ void field_finalize(struct field *field)
     for (size_t index = 0; index < field->part_count; index++) {
         field_finalize(&field->parts[index]);
     }
+    for (size_t index = 0; index < field->class_count; index++) {
+        free(field->classes[index]);
+    }
+    free((void *)field->classes);
     free(field->parts);
     free(field->grid);
     free(field->extents);
@@ -240,6 +244,9 @@ static uint64_t field_bytes(const struct field *field)
     for (size_t index = 0; index < field->part_count; index++) {
         bytes += field_bytes(&field->parts[index]);
     }
+    for (size_t index = 0; index < field->class_count; index++) {
+        bytes += sizeof *field->classes + strlen(field->classes[index]) + 1;
+    }
     return bytes;
 }
 
@@ -277,6 +284,12 @@ static void mix_field(uint64_t *hash, const struct field *field)
     mix_number(hash, shape->rank);
     for (uint32_t axis = 0; axis < shape->rank; axis++) {
         mix_number(hash, (uint64_t)shape->sizes[axis]);
+    }
+    for (size_t index = 0; index < field->class_count; index++) {
+        mix_text(hash, field->classes[index]);
+    }
+    if (field->layout == LAYOUT_PACKED) {
+        mix_number(hash, field->encoding.applies_exif);
     }
 }
 

@@ -43,6 +43,7 @@ enum layout {
     LAYOUT_GRID,    /* see grid.h */
     LAYOUT_VALUES,  /* the catalog holds the decoded rows, as it does labels */
     LAYOUT_PARTS,   /* the rows of each of `parts` in turn; see concatenate.h */
+    LAYOUT_PACKED,  /* published, in the two fields before it; see cache/packed.h */
     LAYOUT_NONE,    /* published: the cache has the only copy */
 };
 
@@ -54,6 +55,9 @@ struct field {
     char *name;
     uint64_t rows;
     struct encoding encoding;
+    char **classes; /* apart from the catalog's */
+    size_t class_count;
+    bool is_hidden;
 
     enum layout layout;
     uint32_t file;

@@ -284,7 +284,9 @@ uint64_t row_length(const struct field *field, uint64_t row)
 
 uint64_t rows_stored_bytes(const struct catalog *catalog, const struct field *field)
 {
-    return pieces_bytes((struct pieces){catalog, field, .end = field->rows});
+    return field->layout == LAYOUT_PACKED
+               ? field->stored_bytes
+               : pieces_bytes((struct pieces){catalog, field, .end = field->rows});
 }
 
 void rows_blame(const struct catalog *catalog, const struct field *field, uint64_t row,
@@ -302,8 +304,8 @@ void rows_blame(const struct catalog *catalog, const struct field *field, uint64
         error_prefix(error, "%s", source);
     } else if (key) {
         error_prefix(error, "%s: sample '%s': field '%s'", source, key, field->name);
-    } else if (part->layout == LAYOUT_SAMPLES) {
-        error_prefix(error, "%s: record %ju: field '%s'", source,
+    } else if (part->layout == LAYOUT_SAMPLES || part->layout == LAYOUT_PACKED) {
+        error_prefix(error, "%s%srecord %ju: field '%s'", source, *source ? ": " : "",
                      (uintmax_t)(row - part->first_row), field->name);
     } else {
         error_prefix(error, "%s%sfield '%s'", source, *source ? ": " : "", field->name);

@@ -1,5 +1,6 @@
 /* Requests that open or describe a dataset. */
 #include "base/memory.h"
+#include "daemon/cache/description.h"
 #include "daemon/cache/windows.h"
 #include "daemon/server/requests.h"
 #include "proto/messages.h"
@@ -39,13 +40,9 @@ static void describe_table(const struct table *table, Gpufeed__Dataset *message,
 
     for (size_t index = 0; index < table->member_count; index++) {
         const struct member *member = &table->members[index];
-        const struct shape *shape = &member->column->field->encoding.shape;
         list[index] = &fields[index];
-        gpufeed__field__init(list[index]);
+        description_of_field(member->column->field, list[index]);
         list[index]->name = member->name;
-        list[index]->dtype = (char *)dtypes[shape->dtype].name;
-        list[index]->n_shape = shape->rank;
-        list[index]->shape = (int64_t *)shape->sizes;
 
         const struct catalog *catalog = member->column->dataset->catalog;
         if (!message->n_classes) {

@@ -53,6 +53,9 @@ static bool describe_fields(const struct peer *peer, struct dataset *dataset,
     size_t count = source->n_fields ? source->n_fields : dataset->catalog->field_count;
     for (size_t index = 0; index < count; index++) {
         const Gpufeed__Selection *chosen = source->n_fields ? source->fields[index] : NULL;
+        if (!chosen && dataset->catalog->fields[index].is_hidden) {
+            continue;
+        }
         const char *stored = chosen ? chosen->stored : dataset->catalog->fields[index].name;
         const struct column *column = select_column(peer, dataset, stored, error);
         if (!column) {

@@ -124,7 +124,6 @@ def test_a_chain_past_the_limits(dataset, chain):
         ({"x": np.zeros(3, [("a", "u1"), ("b", "f4")])}, "'x'"),
         ({"x": np.zeros([1] * 30)}, "'x' has too many axes"),
         ({"x": np.ma.masked_less(np.arange(3), 1)}, "'x' is masked"),
-        ({"x": ["a", "b"], "y": ["c", "d"]}, "one set of classes"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -143,16 +143,35 @@ static bool parse_column(PyObject *item, void *target, struct scratch **scratch)
     return !PyErr_Occurred();
 }
 
+static bool parse_details(PyObject *item, void *target, struct scratch **scratch)
+{
+    gf_column_details *details = target;
+    PyObject *classes = NULL;
+    Py_ssize_t ends_bytes = 0;
+    int packing = 0;
+    int applies_exif = 0;
+    if (!PyArg_ParseTuple(item, "Oz#ip", &classes, &details->ends, &ends_bytes, &packing,
+                          &applies_exif)) {
+        return false;
+    }
+    details->count = (size_t)ends_bytes / sizeof *details->ends;
+    details->packing = (gf_packing)packing;
+    details->applies_exif = applies_exif;
+    details->classes =
+        parse_tuple(classes, sizeof(char *), parse_text, &details->class_count, scratch);
+    return details->classes != NULL;
+}
+
 PyObject *dataset_publish(PyObject *module, PyObject *arguments)
 {
     gf_client *client = NULL;
     const char *name = NULL;
     PyObject *given = NULL;
-    PyObject *classes = NULL;
+    PyObject *details = NULL;
     int replace = 0;
     Py_ssize_t groups_bytes = 0;
     gf_publish_options options = {GF_OPTIONS(gf_publish_options)};
-    if (!PyArg_ParseTuple(arguments, "O&yOOspy#", to_client, &client, &name, &given, &classes,
+    if (!PyArg_ParseTuple(arguments, "O&yOOspy#", to_client, &client, &name, &given, &details,
                           &options.device, &replace, &options.groups, &groups_bytes)) {
         return NULL;
     }
@@ -160,8 +179,8 @@ PyObject *dataset_publish(PyObject *module, PyObject *arguments)
     size_t count = 0;
     options.replace = replace;
     options.group_count = (size_t)groups_bytes / sizeof *options.groups;
-    options.classes =
-        parse_tuple(classes, sizeof(char *), parse_text, &options.class_count, &scratch);
+    options.details =
+        parse_tuple(details, sizeof *options.details, parse_details, &count, &scratch);
     const gf_column *columns = parse_tuple(given, sizeof *columns, parse_column, &count, &scratch);
 
     gf_status status = GF_OK;
@@ -177,8 +196,9 @@ static PyObject *describe_fields(const gf_dataset *dataset)
     PyObject *fields = PyList_New(0);
     for (size_t index = 0; fields && gf_dataset_field(dataset, index); index++) {
         const gf_field *field = gf_dataset_field(dataset, index);
-        PyObject *item = Py_BuildValue("NsN", text_object(field->name), field->dtype,
-                                       number_tuple(field->shape, field->rank));
+        PyObject *item = Py_BuildValue("NsNN", text_object(field->name), field->dtype,
+                                       number_tuple(field->shape, field->rank),
+                                       text_tuple(field->classes, field->class_count));
         if (!item || PyList_Append(fields, item) < 0) {
             Py_CLEAR(fields);
         }

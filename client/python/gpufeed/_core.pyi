@@ -7,6 +7,7 @@ ClientHandle = NewType("ClientHandle", object)
 DatasetHandle = NewType("DatasetHandle", object)
 _Array = TypeVar("_Array", bound=Array)
 _Shape = tuple[int, ...]
+_Names = tuple[str, ...]
 
 version: str
 
@@ -59,7 +60,7 @@ def publish(
     client: ClientHandle,
     name: bytes,
     columns: tuple[tuple[bytes, int, int, str, _Shape, _Shape | None], ...],
-    classes: tuple[bytes, ...],
+    details: tuple[tuple[tuple[bytes, ...], bytes | None, int, bool], ...],
     device: str,
     replace: bool,
     groups: bytes,
@@ -67,9 +68,7 @@ def publish(
 ) -> DatasetHandle: ...
 def describe(
     dataset: DatasetHandle, /
-) -> tuple[
-    str, int, int, int, list[tuple[str, str, _Shape]], tuple[str, ...], bool, str | None
-]: ...
+) -> tuple[str, int, int, int, list[tuple[str, str, _Shape, _Names]], _Names, bool, str | None]: ...
 def names(dataset: DatasetHandle, first: int, count: int, /) -> tuple[str, ...]: ...
 def read(
     dataset: DatasetHandle, field: bytes, rows: bytes, array_type: type[_Array], /

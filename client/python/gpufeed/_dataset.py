@@ -56,8 +56,9 @@ class Dataset:
             name: FieldInfo(
                 tuple(None if size < 0 else size for size in shape), public_dtype(dtype)
             )
-            for name, dtype, shape in fields
+            for name, dtype, shape, _ in fields
         }
+        self._field_classes = {name: classes for name, _, _, classes in fields if classes}
 
     @property
     def fields(self) -> Mapping[str, FieldInfo]:
@@ -66,7 +67,9 @@ class Dataset:
     @property
     def classes(self) -> list[str] | None:
         """What the numbers in a field of labels stand for, if that is known."""
-        return list(self._classes) or None
+        coded = self._field_classes
+        only = next(iter(coded.values())) if len(coded) == 1 and "label" not in self else ()
+        return list(coded.get("label") or self._classes or only) or None
 
     @property
     def names(self) -> Sequence[str] | None:

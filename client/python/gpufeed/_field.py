@@ -52,6 +52,12 @@ class Field:
         return self.dataset.fields[self.name].dtype
 
     @property
+    def classes(self) -> list[str] | None:
+        """What its numbers stand for, if they are codes for text or a folder's labels."""
+        own = self.dataset._field_classes.get(self.name)
+        return list(own) if own else self.dataset.classes if self.name == "label" else None
+
+    @property
     def device(self) -> str:
         return self.dataset.device
 

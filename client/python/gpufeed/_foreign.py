@@ -14,6 +14,7 @@ _DLPACK_PINNED = 3
 _DLPACK_MANAGED = 13
 _DLPACK_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
 _DLPACK_BOOL = 6
+_IMAGE_PACKINGS = {"rgb": 1, "gray": 2}
 
 
 class Foreign(NamedTuple):
@@ -26,6 +27,10 @@ class Foreign(NamedTuple):
     """Keeps the memory alive."""
     classes: tuple[str, ...] = ()
     """What the numbers stand for, if the array held strings."""
+    ends: bytes | None = None
+    """Of samples that lie end to end along the first axis."""
+    packing: int = 0
+    applies_exif: bool = False
 
 
 class Codes(NamedTuple):
@@ -33,6 +38,23 @@ class Codes(NamedTuple):
 
     codes: np.ndarray[Any, Any]
     classes: tuple[str, ...]
+
+
+class Ragged(NamedTuple):
+    """Rows of many lengths, end to end along the first axis of `values`."""
+
+    values: np.ndarray[Any, Any]
+    offsets: np.ndarray[Any, Any]
+    """Where each begins, and where the last ends."""
+
+
+class Images(NamedTuple):
+    """The bytes of image files, end to end."""
+
+    data: np.ndarray[Any, Any]
+    offsets: np.ndarray[Any, Any]
+    mode: str = "rgb"
+    exif: bool = False
 
 
 def coded(labels: Any, classes: tuple[str, ...]) -> Codes:
@@ -74,6 +96,22 @@ def _from_numpy(name: str, array: np.ndarray[Any, Any]) -> Foreign:
     return Foreign(address, HOST, array.dtype.name, array.shape, array.strides, array, classes)
 
 
+def _from_packed(name: str, values: Any, offsets: np.ndarray[Any, Any]) -> Foreign:
+    located = _from_numpy(name, np.ascontiguousarray(values[offsets[0] : offsets[-1]]))
+    ends = np.asarray(offsets[1:] - offsets[0], np.int64)
+    return located._replace(strides=None, ends=ends.tobytes())
+
+
+def _from_images(name: str, images: Images) -> Foreign:
+    mode = str(images.mode).lower()
+    if mode not in _IMAGE_PACKINGS:
+        raise ArgumentError(
+            f'the mode of a table\'s images is "rgb" or "gray", not {images.mode!r}'
+        )
+    located = _from_packed(name, images.data, images.offsets)
+    return located._replace(packing=_IMAGE_PACKINGS[mode], applies_exif=bool(images.exif))
+
+
 def _from_dlpack(name: str, value: Any) -> Foreign:
     capsule = value.__dlpack__()
     address, (kind, ordinal), (code, bits, lanes), shape, strides = _core.describe_capsule(capsule)
@@ -111,6 +149,10 @@ def locate(name: str, value: Any) -> Foreign:
     try:
         if isinstance(value, Codes):
             return _from_numpy(name, value.codes)._replace(classes=value.classes)
+        if isinstance(value, Ragged):
+            return _from_packed(name, *value)
+        if isinstance(value, Images):
+            return _from_images(name, value)
         if isinstance(value, np.ndarray):
             return _from_numpy(name, value)
         if getattr(value, "requires_grad", False):

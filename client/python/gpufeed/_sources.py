@@ -18,7 +18,7 @@ from gpufeed._daemon import Daemon, connect
 from gpufeed._dataset import Dataset
 from gpufeed._errors import ArgumentError, DataError, NotFoundError
 from gpufeed._field import Field
-from gpufeed._foreign import Codes, coded, is_array, locate
+from gpufeed._foreign import coded, is_array, locate
 from gpufeed._paths import PATH, expand, is_path_list, target_of
 
 Fields = Sequence[str] | Mapping[str, str] | None
@@ -111,9 +111,6 @@ def _publish(
     groups: bytes = b"",
 ) -> Dataset:
     arrays = {encode("a field's name", key): locate(key, value) for key, value in data.items()}
-    classes = {array.classes for array in arrays.values() if array.classes}
-    if len(classes) > 1:
-        raise ArgumentError("a dataset has one set of classes, so only one field can hold strings")
     gpus = [array.device for array in arrays.values() if array.device != HOST]
     if device is None and gpus:
         device = device_name(gpus[0])
@@ -122,9 +119,12 @@ def _publish(
         (key, array.address, array.device, array.dtype, array.shape, array.strides)
         for key, array in arrays.items()
     )
-    labels = tuple(map(os.fsencode, classes.pop() if classes else ()))
+    details = tuple(
+        (tuple(map(os.fsencode, array.classes)), array.ends, array.packing, array.applies_exif)
+        for array in arrays.values()
+    )
     handle = _core.publish(
-        daemon.handle, name, columns, labels, find_device(device), replace, groups
+        daemon.handle, name, columns, details, find_device(device), replace, groups
     )
     return Dataset(daemon, handle, None if device is None else str(device))
 
@@ -234,7 +234,7 @@ def _member(daemon: Daemon, name: str, value: Any, device: str | None, options: 
             dataset = _open_files(daemon, value, _selection([name]), device, options)
         except ArgumentError:
             dataset = _open_files(daemon, value, (), device, options)
-    elif is_array(value) or isinstance(value, list | tuple | range | Codes):
+    elif is_array(value) or isinstance(value, list | tuple | range):
         dataset = _publish(daemon, b"", {name: value}, device, replace=False)
     else:
         raise ArgumentError(f"field {name!r} is a {type(value).__name__}, not a source or an array")
