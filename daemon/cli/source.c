@@ -7,34 +7,59 @@
 #include <string.h>
 #include <unistd.h>
 
-static bool parse_fields(struct source_arguments *arguments, const char *names, struct error *error)
+static void add_fields(gf_open_options *options, char *names)
 {
-    if (arguments->field_names) {
-        return fail(error, ERROR_INVALID, "give fields once, with commas between the names");
+    gf_selection *fields = (gf_selection *)options->fields;
+    while (names) {
+        fields[options->field_count++].name = strsep(&names, ",");
     }
-    arguments->field_names = duplicate(names, error);
-    gf_selection *fields = allocate(strlen(names) + 1, sizeof *fields, error);
-    arguments->options.fields = fields;
-    for (char *rest = arguments->field_names; fields && rest;) {
-        fields[arguments->options.field_count++].name = strsep(&rest, ",");
-    }
-    return fields && arguments->field_names;
 }
 
-static bool parse_option(struct source_arguments *arguments, const char *option,
-                         struct error *error)
+static void add_option(gf_open_options *options, const char *name, char *values)
 {
-    const char *equals = strchr(option, '=');
-    size_t length = equals ? (size_t)(equals - option) + 1 : 0;
-    if (length && !strncmp(option, "device=", length)) {
-        arguments->device = equals + 1;
-        return true;
+    gf_option *list = (gf_option *)options->options;
+    while (values) {
+        const char *separators = strcmp(name, "classes") ? "" : ",";
+        list[options->option_count++] = (gf_option){name, strsep(&values, separators)};
     }
-    if (length && !strncmp(option, "fields=", length)) {
-        return parse_fields(arguments, equals + 1, error);
+}
+
+/* Cuts up the text. */
+static bool parse_option(struct source_arguments *arguments, char *option, struct error *error)
+{
+    const char *name = strsep(&option, "=");
+    if (!option) {
+        return fail(error, ERROR_INVALID, "cannot use the option '%s'; write KEY=VALUE", name);
     }
-    return fail(error, ERROR_INVALID,
-                "cannot use the option '%s'; there are fields=NAME,... and device=DEVICE", option);
+    if (!strcmp(name, "device")) {
+        arguments->device = option;
+    } else if (!strcmp(name, "fields")) {
+        add_fields(&arguments->options, option);
+    } else {
+        add_option(&arguments->options, name, option);
+    }
+    return true;
+}
+
+static bool parse_options(struct source_arguments *arguments, const struct invocation *invocation,
+                          struct error *error)
+{
+    size_t size = 0;
+    for (size_t index = 0; index < invocation->option_count; index++) {
+        size += strlen(invocation->options[index]) + 1;
+    }
+    /* There cannot be more values than characters. */
+    arguments->texts = allocate(size, 1, error);
+    arguments->options.fields = allocate(size, sizeof(gf_selection), error);
+    arguments->options.options = allocate(size, sizeof(gf_option), error);
+    bool is_sound = arguments->texts && arguments->options.fields && arguments->options.options;
+    char *next = arguments->texts;
+    for (size_t index = 0; is_sound && index < invocation->option_count; index++) {
+        char *option = next;
+        next = stpcpy(option, invocation->options[index]) + 1;
+        is_sound = parse_option(arguments, option, error);
+    }
+    return is_sound;
 }
 
 /* Several operands are a list, as when the shell has expanded a pattern. A quoted one is too. */
@@ -59,11 +84,9 @@ bool source_arguments_parse(struct source_arguments *arguments, const struct inv
 {
     *arguments = (struct source_arguments){.options = {GF_OPTIONS(gf_open_options)}};
     struct error error;
-    for (size_t index = 0; index < invocation->option_count; index++) {
-        if (!parse_option(arguments, invocation->options[index], &error)) {
-            log_error("%s", error.message);
-            return false;
-        }
+    if (!parse_options(arguments, invocation, &error)) {
+        log_error("%s", error.message);
+        return false;
     }
     parse_operands(arguments, invocation);
     return true;
@@ -72,6 +95,7 @@ bool source_arguments_parse(struct source_arguments *arguments, const struct inv
 void source_arguments_finalize(struct source_arguments *arguments)
 {
     free((void *)arguments->options.fields);
-    free(arguments->field_names);
+    free((void *)arguments->options.options);
+    free(arguments->texts);
     globfree(&arguments->matches);
 }

@@ -6,9 +6,10 @@
 #include <glob.h>
 #include <gpufeed.h>
 
-#define OPTION_FLAG                                                                         \
-    {                                                                                       \
-        "option", "KEY=VALUE", "fields=NAME,... or device=cpu|cuda|cuda:N; may be repeated" \
+#define OPTION_FLAG                                                                 \
+    {                                                                               \
+        "option", "KEY=VALUE",                                                      \
+            "as in Python's open, such as fields=x,y or mode=gray; may be repeated" \
     }
 
 struct source_arguments {
@@ -16,7 +17,7 @@ struct source_arguments {
     gf_open_options options;
     const char *device;
 
-    char *field_names;
+    char *texts;
     glob_t matches;
 };
 

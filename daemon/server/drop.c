@@ -50,6 +50,20 @@ static struct dataset *find_named(const struct peer *peer, const char *name)
     return best;
 }
 
+/* The same files may be open with other options. */
+static void evict_siblings(const struct peer *peer, const struct dataset *chosen)
+{
+    struct dataset *dataset = NULL;
+    struct dataset *following = NULL;
+    DL_FOREACH_SAFE(peer->server->cache.datasets, dataset, following) {
+        if (dataset != chosen && !chosen->is_published && !dataset->is_published &&
+            dataset->is_current && !strcmp(dataset->name, chosen->name) &&
+            access_may_drop(peer, dataset)) {
+            evict_dataset(dataset);
+        }
+    }
+}
+
 void serve_drop(struct peer *peer, const Gpufeed__Drop *request)
 {
     const struct configured_dataset *entry = access_find_name(peer->server->config, request->name);
@@ -74,6 +88,7 @@ void serve_drop(struct peer *peer, const Gpufeed__Drop *request)
     dropping->report = json_pack("{so sb}", "name", json_text(dataset->name), "in_use", stays);
     dropping->peer = peer_retain(peer);
     dropping->watcher.wake = answer_when_freed;
+    evict_siblings(peer, dataset);
     evict_dataset(dataset);
     answer_when_freed(&dropping->watcher);
 }

@@ -55,6 +55,8 @@ void host_remap(const struct render *render, const struct render_job *job)
         remap_as(*render, *job, DTYPE_UINT8, DTYPE_FLOAT32);
     } else if (source_type == DTYPE_FLOAT32 && target_type == DTYPE_FLOAT32) {
         remap_as(*render, *job, DTYPE_FLOAT32, DTYPE_FLOAT32);
+    } else if (source_type == DTYPE_UINT16 && target_type == DTYPE_INT64) {
+        remap_as(*render, *job, DTYPE_UINT16, DTYPE_INT64);
     } else {
         remap_as(*render, *job, source_type, target_type);
     }

@@ -70,7 +70,7 @@ BAD_FILES = {
     "picture.npy": (JPEG, "is an image"),
     "page.npz": (b"<!DOCTYPE html><title>404</title>", "web page"),
     "pointer.npy": (b"version https://git-lfs.example/spec/v1\n", "git lfs pull"),
-    "unknown.bin": (b"\x07" * 100, "none of the formats"),
+    "unknown.dat": (b"\x07" * 100, "none of the formats"),
     "pictures.zip": (zipped("a.jpg", JPEG), "unzip it"),
     "bzip.npz": (zipped("data.npy", NPY, zipfile.ZIP_BZIP2), "another method"),
     "objects.npy": (written(np.save, np.array([{}, []], object)), "Python objects"),
@@ -134,10 +134,10 @@ def test_a_pipe_is_refused_without_waiting_for_it(tmp_path):
 
 
 def test_a_folder_of_arrays_points_to_its_files(tmp_path):
-    (tmp_path / "train.npy").write_bytes(NPY)
+    np.savez(tmp_path / "train.npz", data=np.arange(3))
     with pytest.raises(gpufeed.DataError) as caught:
         gpufeed.open(tmp_path)
-    assert_says(caught, tmp_path, "no images", "train.npy")
+    assert_says(caught, tmp_path, "no images", "train.npz")
 
 
 def test_a_class_without_images_is_named(tmp_path):

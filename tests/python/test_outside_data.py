@@ -71,6 +71,14 @@ def test_arrays_are_what_their_own_readers_see(outside_data, device, folder):
             assert_is_expected(np.concatenate([batch[field].numpy() for batch in loader]), row)
 
 
+def test_token_files_are_what_their_own_readers_see(outside_data):
+    for path, row in expectations(outside_data, "tokens"):
+        if path.suffix == ".bin":
+            dtype = None if path.with_suffix(".idx").exists() else row["dtype"]
+            dataset = gpufeed.open(path, window=int(row["shape"]), dtype=dtype)
+            assert_is_expected(dataset[0]["tokens"], row)
+
+
 def test_unusual_jpeg_files_equal_pillow(outside_data, device):
     for path, row in expectations(outside_data, "jpeg"):
         if row["dtype"] != "REFUSED":

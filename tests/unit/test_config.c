@@ -260,9 +260,9 @@ static void a_bad_key_is_named_with_its_line(void **state)
 {
     assert_refused("\nmemory:\n  gpu: 8G\n",
                    ":3: memory.gpu: there is no such key; the keys here are device and host");
-    assert_refused(
-        DATASET "    options: {window: 8}\n",
-        ":4: datasets[0].options.window: there is no such key; the only key here is mode");
+    assert_refused(DATASET "    options: {window: 0}\n",
+                   ":4: datasets[0].options.window: the option 'window': it must be a whole number "
+                   "from 1 to 2147483647, not '0'");
     assert_refused("threads:\r\n\r\nthreads: 2\r\n",
                    ":3: threads: this key is on line 1 too; keep one of them");
     assert_refused("memory:\n  host:8G\n", ":1: memory: write 'key: value', with a space after the "
@@ -303,8 +303,9 @@ static void a_bad_dataset_is_refused(void **state)
                    ":4: datasets[1].name: a name has at most 255 bytes and no '/'");
     assert_succeeds(load_repeated("datasets: {path: /, name: ", "n", 255, "}"));
     assert_false(load_repeated("datasets: {path: /, name: ", "n", 256, "}"));
-    assert_refused(DATASET "    options: {mode: gray}",
-                   ":4: datasets[0].options.mode: the only mode is rgb");
+    assert_refused(DATASET "    options: {mode: blue}",
+                   ":4: datasets[0].options.mode: the option 'mode': it must be rgb, gray or "
+                   "native, not 'blue'");
     assert_refused(DATASET "    groups: [root, no-such]",
                    ":4: datasets[0].groups[1]: there is no group 'no-such'; make it, or give its "
                    "number");

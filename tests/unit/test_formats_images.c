@@ -146,7 +146,7 @@ static void a_folder_without_images_points_to_its_arrays(void **state)
     (void)state;
     TOUCH("d/README");
     assert_refused("d", ERROR_DATA, "d: the folder holds no images");
-    TOUCH("d/raw/train-images-idx3-ubyte.gz", "d/x.npy");
+    TOUCH("d/raw/train-images-idx3-ubyte.gz", "d/x.npz");
     assert_refused("d", ERROR_DATA,
                    "d: the folder holds no images; open one of its files instead, such as "
                    "'raw/train-images-idx3-ubyte.gz'");
@@ -259,13 +259,16 @@ static void a_list_names_the_entry_at_fault(void **state)
     static char *const cases[][2] = {
         {"gone.jpg", "gone.jpg: cannot open it: No such file or directory"},
         {"d", "d: it is a folder, not a regular file"},
-        {"x.npy", "x.npy: a list may hold only images; open an npy file by itself"},
     };
     TOUCH("d/a.jpg", "x.npy");
     for (size_t index = 0; index < COUNT_OF(cases); index++) {
         assert_null(scan_paths((char *[]){"d/a.jpg", cases[index][0]}, 2, true));
         assert_string_equal(error.message, cases[index][1]);
     }
+    assert_null(scan_paths((char *[]){"d/a.jpg", "x.npy"}, 2, true));
+    assert_string_equal(
+        error.message + strlen(folder),
+        "/x.npy: it is named like an npy file, but the first of the files is an image");
 }
 
 static void an_empty_list_is_invalid(void **state)

@@ -1,0 +1,170 @@
+"""Lists, patterns and folders of files, as one dataset."""
+
+import gzip
+import io
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import gpufeed
+from support import assert_same, assert_says, assert_serves, epoch, noise, save_scenes
+
+
+def save_gzipped(path, array):
+    content = io.BytesIO()
+    np.save(content, array)
+    path.write_bytes(gzip.compress(content.getvalue(), 1))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_npy_files_are_concatenated_however_each_is_stored(tmp_path, device, seed):
+    generator = np.random.default_rng(seed)
+    shape = tuple(generator.integers(1, 40, seed))
+    arrays = [noise((generator.integers(0, 90), *shape), "int32", number) for number in range(12)]
+    for number, array in enumerate(arrays):
+        stored = array.astype(generator.choice(["<i4", ">i4"]), generator.choice(["C", "F"]))
+        if generator.random() < 0.4:
+            save_gzipped(tmp_path / f"{number:02}.npy.gz", stored)
+        else:
+            np.save(tmp_path / f"{number:02}.npy", stored)
+    dataset = gpufeed.open(tmp_path, device=device)
+    assert_same(dataset["data"].numpy(), np.concatenate(arrays))
+    assert_serves(dataset, {"data": np.concatenate(arrays)}, device, batch_size=100)
+
+
+def test_lists_and_braces_keep_their_order(tmp_path):
+    for number in range(8, 12):
+        np.save(tmp_path / f"part-{number:03}.npy", [number])
+    for source, expected in [
+        (tmp_path / "part-{008..011}.npy", [8, 9, 10, 11]),
+        (f"{tmp_path}/part-{{011..009}}.npy", [11, 10, 9]),
+        (tmp_path / "part-{01*,008}.npy", [10, 11, 8]),
+        ([tmp_path / "part-011.npy", tmp_path / "part-00{8..9}.npy"], [11, 8, 9]),
+        (np.array([f"{tmp_path}/part-010.npy"] * 2), [10, 10]),
+    ]:
+        assert gpufeed.open(source)["data"].numpy().tolist() == expected
+    with pytest.raises(gpufeed.NotFoundError, match=r"part-012\.npy"):
+        gpufeed.open(tmp_path / "part-{008..012}.npy")
+    with pytest.raises(gpufeed.ArgumentError, match="over 1,000,000 names"):
+        gpufeed.open(tmp_path / "part-{0..99999999999}.npy")
+
+
+def test_npz_files_are_concatenated_field_by_field(tmp_path):
+    x, y = noise((30, 5), "float32"), noise(30, "int64")
+    np.savez(tmp_path / "a.npz", x=x[:9], y=y[:9], extra=y)
+    np.savez_compressed(tmp_path / "b.npz", y=y[9:], x=x[9:])
+    assert_serves(gpufeed.open(tmp_path / "*.npz", fields=["x", "y"]), {"x": x, "y": y}, "cpu")
+    with pytest.raises(gpufeed.DataError) as caught:
+        gpufeed.open(tmp_path / "*.npz")
+    assert_says(caught, "'extra' is missing from", "b.npz", "fields=")
+
+
+@pytest.mark.parametrize(
+    "types",
+    [
+        ("int32", "int64"),
+        ("uint8", "int8"),
+        ("bool", "uint16"),
+        ("int16", "float32"),
+        ("int32", "float32"),
+        ("uint8", "float16"),
+        ("float16", "float64"),
+    ],
+)
+def test_types_are_promoted_as_by_numpy(tmp_path, types):
+    arrays = [noise((5, 3), dtype) for dtype in types]
+    for number, array in enumerate(arrays):
+        np.save(tmp_path / f"{number}.npy", array)
+    assert_same(gpufeed.open(tmp_path)["data"].numpy(), np.concatenate(arrays))
+
+
+@pytest.mark.parametrize(
+    ("other", "phrase"),
+    [
+        (np.zeros((4, 2), np.int64), "but int64 (2,) in"),
+        (np.zeros((4, 3), np.uint64), "but uint64 (3,) in"),
+        (np.array([{}], object), "Python objects"),
+        (b"", "it is empty"),
+        (b"\0\0\x08\x01\0\0\0\x01a", "it is an idx file, but the first"),
+    ],
+)
+def test_a_file_that_does_not_agree_is_named(tmp_path, other, phrase):
+    np.save(tmp_path / "first.npy", np.zeros((4, 3), np.int64))
+    if isinstance(other, bytes):
+        (tmp_path / "odd.npy").write_bytes(other)
+    else:
+        np.save(tmp_path / "odd.npy", other)
+    for source in (tmp_path, tmp_path / "*.npy"):
+        with pytest.raises(gpufeed.DataError) as caught:
+            gpufeed.open(source)
+        assert_says(caught, "odd.npy", phrase)
+
+
+def test_splits_in_folders_are_not_mixed(tmp_path):
+    for split in ("train", "validation"):
+        (tmp_path / split).mkdir()
+        np.save(tmp_path / split / "0.npy", [1])
+    with pytest.raises(gpufeed.DataError, match="several folders"):
+        gpufeed.open(tmp_path)
+
+
+def test_a_changed_file_is_named_and_seen_by_a_new_open(tmp_path):
+    for number in range(2):
+        np.save(tmp_path / f"{number}.npy", np.full((2, 1 << 18), number, np.uint8))
+    dataset = gpufeed.open(tmp_path)
+    np.save(tmp_path / "1.npy", np.full((2, 1 << 18), 7, np.uint8))
+    os.utime(tmp_path / "1.npy", (1, 1))
+    with pytest.raises(gpufeed.DataError) as caught:
+        dataset[3]
+    assert_says(caught, "1.npy", "has changed")
+    assert gpufeed.open(tmp_path)[3]["data"][0] == 7
+
+
+def save_packed_folder(folder, seed):
+    folder.mkdir()
+    array = noise((4, 1 << 20), seed=seed)
+    for number in range(2):
+        save_gzipped(folder / f"{number}.npy.gz", array[2 * number :][:2])
+    return array
+
+
+def test_files_are_scanned_once_and_idle_ones_make_room_in_the_cache_folder(tmp_path, start_daemon):
+    start_daemon("--cache-dir", tmp_path / "cache", "--cache-size", "6M")
+    first = save_packed_folder(tmp_path / "first", 1)
+    second = save_packed_folder(tmp_path / "second", 2)
+    # A second scan of the same files would find no room.
+    with ThreadPoolExecutor() as pool:
+        datasets = list(pool.map(gpufeed.open, [tmp_path / "first"] * 4))
+    assert_same(datasets[-1]["data"].numpy(), first)
+    with pytest.raises(gpufeed.BudgetError, match="--cache-size"):
+        gpufeed.open(tmp_path / "second")
+    for dataset in datasets:
+        dataset.close()
+    assert_same(gpufeed.open(tmp_path / "second")["data"].numpy(), second)
+
+
+def test_given_classes_keep_their_numbers(tmp_path):
+    for name in ("cat", "eel"):
+        save_scenes(tmp_path / name, 1, 8, 8)
+    (tmp_path / "dog").mkdir()
+    dataset = gpufeed.open(tmp_path, classes=["eel", "ant", "dog", "cat"])
+    assert dataset.classes == dataset["label"].classes == ["eel", "ant", "dog", "cat"]
+    assert epoch(dataset.loader(2, shuffle=False), "label").tolist() == [3, 0]
+    with pytest.raises(gpufeed.ArgumentError, match="'eel' is not among"):
+        gpufeed.open(tmp_path, classes=["cat", "dog"])
+    with pytest.raises(gpufeed.ArgumentError, match="not in class folders"):
+        gpufeed.open(tmp_path / "cat", classes=["cat"])
+
+
+def test_a_list_of_paths_takes_labels_beside_it(tmp_path):
+    paths = np.array(list(map(str, save_scenes(tmp_path, 3, 8, 8))))[::-1]
+    source = {"image": paths, "label": ["dog", "cat", "dog"]}
+    dataset = gpufeed.open(source)
+    assert list(dataset.names) == list(paths)
+    assert (dataset.classes, dataset["label"].numpy().tolist()) == (["cat", "dog"], [1, 0, 1])
+    dataset = gpufeed.open(source, classes=["dog", "ant", "cat"])
+    assert (len(dataset.classes), dataset["label"].numpy().tolist()) == (3, [0, 2, 0])
+    with pytest.raises(gpufeed.ArgumentError, match="'cat' is not among"):
+        gpufeed.open(source, classes=["dog"])
