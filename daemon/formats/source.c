@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/size.h"
+#include "daemon/formats/table.h"
 #include "daemon/io/stamp.h"
 
 #include <errno.h>
@@ -104,14 +105,15 @@ static bool read_head(struct source *source, struct error *error)
            source_seek(source, 0, error);
 }
 
-/* A raw token file may begin with anything. */
+/* A raw token file may begin with anything, and so may a store's chunk. */
 static bool is_gzipped(const struct source *source)
 {
     const struct catalog *listing = source->listing;
     const char *name = catalog_name(listing, source->stream.file);
     bool is_raw = listing->options.given & OPTION_DTYPE &&
                   !name_ends_with(*name ? name : listing->root, ".gz");
-    return source_begins(source, "\x1f\x8b") && !is_raw;
+    bool is_in_store = listing->folder_format && listing->folder_format->markers;
+    return source_begins(source, "\x1f\x8b") && !is_raw && !is_in_store;
 }
 
 static bool begin_inflating(struct source *source, struct error *error)

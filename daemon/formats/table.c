@@ -12,6 +12,7 @@
     X(tokens)      \
     X(npz)         \
     X(idx)         \
+    X(zarr)        \
     X(images)
 
 #define X(name) extern const struct format format_##name;
