@@ -65,7 +65,8 @@ static bool scan(struct catalog *catalog, struct source *source, struct error *e
     }
     if (catalog->field_count == 0) {
         return fail(error, ERROR_DATA, "it is a zip file with no npy arrays in it%s",
-                    catalog->ignored ? "; if it holds images, unzip it and open the folder" : "");
+                    catalog->ignored ? "; if it holds images or Zarr, unzip it and open the folder"
+                                     : "");
     }
     return true;
 }

@@ -85,6 +85,9 @@ static void explain_unrecognized(const struct source *source, const char *name, 
     const struct format *suggested = format_suggested(name);
     if (has_ending(name, table_endings)) {
         error_set(error, ERROR_DATA, TABLE_ADVICE);
+    } else if (has_ending(name, format_zarr.markers)) {
+        error_set(error, ERROR_DATA,
+                  "it is a Zarr store's metadata; open the folder that holds it");
     } else if (suggested == &format_tokens || source->listing->options.window) {
         error_set(error, ERROR_INVALID,
                   "it has no header or index that tells its type; if it holds raw tokens, give "

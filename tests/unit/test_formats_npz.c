@@ -169,9 +169,10 @@ static void a_zip_file_without_arrays_is_refused(void **state)
     assert_int_equal(zipClose(zipOpen64("empty.npz", APPEND_STATUS_CREATE), NULL), ZIP_OK);
     assert_refused("empty.npz", ERROR_DATA, "empty.npz: it is a zip file with no npy arrays in it");
     add_member("cat/1.jpg", STORED, "", "");
-    assert_refused("x.npz", ERROR_DATA,
-                   "x.npz: it is a zip file with no npy arrays in it; if it holds images, unzip it "
-                   "and open the folder");
+    assert_refused(
+        "x.npz", ERROR_DATA,
+        "x.npz: it is a zip file with no npy arrays in it; if it holds images or Zarr, unzip it "
+        "and open the folder");
 }
 
 static void another_compression_leaves_the_other_members_usable(void **state)
