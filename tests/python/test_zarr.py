@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import shutil
 import struct
 import warnings
 
@@ -224,6 +225,14 @@ def test_groups_name_their_arrays(tmp_path, version):
 def test_a_store_whose_root_has_no_metadata(tmp_path):
     save(tmp_path / "store.zarr/group/array", describe_3())
     assert_same(read(tmp_path / "store.zarr", "group/array"), VALUES)
+
+
+def test_what_is_opened_in_place_of_the_folder_gets_advice(tmp_path):
+    save(tmp_path / "store", describe_3())
+    assert_refused(tmp_path / "store/zarr.json", "open the folder that holds it")
+    assert_refused(
+        shutil.make_archive(tmp_path / "a.zarr", "zip", tmp_path / "store"), "Zarr, unzip"
+    )
 
 
 def test_a_group_with_no_arrays(tmp_path):
