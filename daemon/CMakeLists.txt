@@ -5,6 +5,8 @@ pkg_check_modules(CODEC_LIBRARIES REQUIRED IMPORTED_TARGET libjpeg libpng libtif
                   libwebpdemux blosc libdeflate libisal liblz4 liblzf libzstd zlib)
 pkg_check_modules(FORMAT_LIBRARIES REQUIRED IMPORTED_TARGET jansson libxxhash)
 pkg_check_modules(SERVER_LIBRARIES REQUIRED IMPORTED_TARGET libsystemd yaml-0.1)
+# Its tar reader needs only libc, while the shared library would bring libxml2 and ICU.
+find_library(ARCHIVE_LIBRARY libarchive.a REQUIRED)
 
 function(add_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.c)
@@ -16,7 +18,7 @@ add_layer(core base PkgConfig::UV)
 add_layer(device core kernels)
 add_layer(io core PkgConfig::URING)
 add_layer(codecs core m PkgConfig::CODEC_LIBRARIES)
-add_layer(formats codecs io PkgConfig::FORMAT_LIBRARIES)
+add_layer(formats codecs io PkgConfig::FORMAT_LIBRARIES ${ARCHIVE_LIBRARY})
 add_layer(cache formats device proto)
 add_layer(feed cache)
 add_layer(server feed PkgConfig::SERVER_LIBRARIES)
