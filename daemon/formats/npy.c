@@ -88,8 +88,8 @@ static bool add_members(struct catalog *catalog, const char *group, const struct
     return true;
 }
 
-static bool add_array(struct catalog *catalog, const char *name, const struct stream *stream,
-                      const struct literal *header, struct error *error)
+static bool parse_header(const struct literal *header, struct array *array, struct npy_type *type,
+                         struct error *error)
 {
     const struct literal *description = literal_find(header, "descr");
     const struct literal *order = literal_find(header, "fortran_order");
@@ -101,13 +101,31 @@ static bool add_array(struct catalog *catalog, const char *name, const struct st
     if (description->kind == LITERAL_TUPLE) {
         return fail(error, ERROR_DATA, "the header's 'descr' is not a type");
     }
-
-    struct npy_type type;
-    struct array array = {
+    *array = (struct array){
         .is_fortran = order->number,
         .has_records = description->kind == LITERAL_LIST,
     };
-    if (!npy_parse_type(description, &type, error) || !npy_parse_axes(shape, &array.axes, error)) {
+    return npy_parse_type(description, type, error) && npy_parse_axes(shape, &array->axes, error);
+}
+
+bool npy_read_header(struct stream *stream, struct array *array, struct member *member,
+                     struct error *error)
+{
+    struct literal header = {0};
+    struct npy_type type = {0};
+    bool is_done =
+        read_header(stream, &header, error) && parse_header(&header, array, &type, error);
+    literal_destroy(&header);
+    *member = type.member;
+    return is_done;
+}
+
+static bool add_array(struct catalog *catalog, const char *name, const struct stream *stream,
+                      const struct literal *header, struct error *error)
+{
+    struct array array;
+    struct npy_type type;
+    if (!parse_header(header, &array, &type, error)) {
         return false;
     }
     const char *own_name = name ? name : "data";
@@ -122,7 +140,7 @@ static bool add_array(struct catalog *catalog, const char *name, const struct st
         return array_add_field(catalog, own_name, stream, &array, &type.member, error);
     }
     const size_t earlier_fields = catalog->field_count;
-    return add_members(catalog, name, stream, &array, description, error) &&
+    return add_members(catalog, name, stream, &array, literal_find(header, "descr"), error) &&
            (catalog->field_count > earlier_fields ||
             catalog_add_problem(catalog, own_name, "holds records that have no members", error));
 }

@@ -1,6 +1,7 @@
 /* One NumPy array, in a file of its own or in an npz file. */
 #pragma once
 
+#include "daemon/formats/array.h"
 #include "daemon/formats/table.h"
 
 extern const struct format format_npy;
@@ -11,3 +12,7 @@ extern const struct format format_npy;
  */
 MUST_CHECK bool npy_add_fields(struct catalog *catalog, const char *name, struct stream *stream,
                                struct error *error);
+
+/* Only reads the header. `member` is a whole item. */
+MUST_CHECK bool npy_read_header(struct stream *stream, struct array *array, struct member *member,
+                                struct error *error);
