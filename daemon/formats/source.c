@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/size.h"
 #include "daemon/formats/table.h"
+#include "daemon/formats/tfrecord.h"
 #include "daemon/io/stamp.h"
 
 #include <errno.h>
@@ -113,7 +114,8 @@ static bool is_gzipped(const struct source *source)
     bool is_raw = listing->options.given & OPTION_DTYPE &&
                   !name_ends_with(*name ? name : listing->root, ".gz");
     bool is_in_store = listing->folder_format && listing->folder_format->markers;
-    return source_begins(source, "\x1f\x8b") && !is_raw && !is_in_store;
+    return source_begins(source, "\x1f\x8b") && !is_raw && !is_in_store &&
+           !tfrecord_is_plain(source);
 }
 
 static bool begin_inflating(struct source *source, struct error *error)
