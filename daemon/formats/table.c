@@ -8,6 +8,8 @@
 
 /* A line here stands for the `format_NAME` that NAME.c defines. The first to recognize wins. */
 #define FORMATS(X) \
+    X(tfrecord)    \
+    X(webdataset)  \
     X(npy)         \
     X(tokens)      \
     X(npz)         \
