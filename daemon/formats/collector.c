@@ -159,6 +159,12 @@ static bool admit_shape(struct series *series, const struct shape *shape, struct
                series, "has shapes that differ in their number of axes, or past the fourth", error);
 }
 
+static bool measure_values(struct series *series, const struct shape *shape)
+{
+    return !series->is_irregular && shape_bytes(shape, 1, &series->value_bytes) &&
+           series->value_bytes <= VALUE_BYTES_MAX;
+}
+
 bool collector_put(struct collector *collector, struct series *series, struct extent extent,
                    const struct shape *shape, const void *values, struct error *error)
 {
@@ -166,11 +172,7 @@ bool collector_put(struct collector *collector, struct series *series, struct ex
     if (shape && !admit_shape(series, shape, error)) {
         return false;
     }
-    if (!shape || !values || series->rows < row) {
-        drop_values(series);
-    } else if (series->rows == 0 && !series->is_irregular &&
-               (!shape_bytes(shape, 1, &series->value_bytes) ||
-                series->value_bytes > VALUE_BYTES_MAX)) {
+    if (!shape || !values || series->rows < row || (row == 0 && !measure_values(series, shape))) {
         drop_values(series);
     }
     if (row >= series->capacity &&

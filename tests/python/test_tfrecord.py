@@ -29,7 +29,7 @@ from support import assert_same, noise, scene
 
 @pytest.fixture(scope="module")
 def written(tmp_path_factory):
-    """TensorFlow is slow to import, so one process writes all of its files."""
+    """One process of its own writes all of TensorFlow's files."""
     if not importlib.util.find_spec("tensorflow"):
         pytest.skip("TensorFlow is not installed")
     folder = tmp_path_factory.mktemp("tfrecord")

@@ -1,6 +1,8 @@
 """Records for test_tfrecord.py. As a program, it has TensorFlow write them into a folder."""
 
 import sys
+from importlib import import_module
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 
 import numpy as np
@@ -65,7 +67,12 @@ def described(number):
 
 
 def write_all(folder):
-    import tensorflow as tf
+    # The writer and the messages load in a second, and the rest of the package takes many more.
+    sys.modules["tensorflow"] = module_from_spec(find_spec("tensorflow"))
+    import_module("tensorflow.python.pywrap_tensorflow")
+    from tensorflow.core.example.example_pb2 import Example, SequenceExample
+    from tensorflow.core.util.event_pb2 import Event
+    from tensorflow.python.lib.io.tf_record import TFRecordWriter
 
     def feature(values):
         if isinstance(values, list):
@@ -78,18 +85,16 @@ def write_all(folder):
         return {"feature": {name: feature(values) for name, values in record.items()}}
 
     def example(record):
-        return tf.train.Example(features=features(record))
+        return Example(features=features(record))
 
     def sequence(number):
         context, lists = clip(number)
         lists = {name: {"feature": list(map(feature, steps))} for name, steps in lists.items()}
-        return tf.train.SequenceExample(
-            context=features(context), feature_lists={"feature_list": lists}
-        )
+        return SequenceExample(context=features(context), feature_lists={"feature_list": lists})
 
     def write(name, messages, compression=""):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        with tf.io.TFRecordWriter(str(folder / name), compression) as writer:
+        with TFRecordWriter(str(folder / name), compression) as writer:
             for message in messages:
                 writer.write(message.SerializeToString())
 
@@ -106,7 +111,7 @@ def write_all(folder):
         ("train-extra.tfrecord-00000-of-00001", [4]),
     ]:
         write(f"toy/1.0.0/toy-{name}", map(example, map(described, rows)))
-    write("events.tfrecord", [tf.compat.v1.Event(wall_time=1.5, step=3)])
+    write("events.tfrecord", [Event(wall_time=1.5, step=3)])
 
 
 if __name__ == "__main__":
