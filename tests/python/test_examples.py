@@ -46,5 +46,12 @@ def test_the_raw_client_pulls_an_epoch(publish, tmp_path, monkeypatch):
     ]
 
 
+def test_the_language_model_learns():
+    output = run_example("language_model.py", "--steps", 40, "--width", 32, "--context", 16)
+    first, last = (float(line.split()[-1]) for line in output.splitlines())
+    assert first > 5
+    assert last < 4
+
+
 def test_the_raw_client_is_short():
     assert len((EXAMPLES / "raw_client.py").read_text().splitlines()) < 100
