@@ -2,6 +2,7 @@
 #include "base/size.h"
 #include "daemon/codecs/image.h"
 #include "daemon/codecs/jpeg_indexer.h"
+#include "daemon/codecs/orientation.h"
 
 static bool index_plain(const struct buffer *file, const struct jpeg_layout *layout,
                         struct buffer *indexed)
@@ -28,23 +29,40 @@ static bool index_recoded(const struct buffer *file, const struct jpeg_layout *l
     return done;
 }
 
-bool image_from_jpeg(struct payload *payload, struct error *error)
+bool image_may_stay_jpeg(const struct encoding *encoding, const struct buffer *file,
+                         const struct picture *picture)
+{
+    static const struct shape rgb = {DTYPE_UINT8, 3, {SIZE_VARIES, SIZE_VARIES, 3}};
+    bool gives_rgb = encoding->mode == IMAGE_NATIVE
+                         ? picture->components == 3 && shape_equal(&encoding->shape, &rgb)
+                         : encoding->mode == IMAGE_RGB;
+    return gives_rgb &&
+           (!encoding->applies_exif || orientation_is_upright(orientation_of_jpeg(file)));
+}
+
+bool image_index_jpeg(const struct encoding *encoding, struct payload *payload)
 {
     const struct buffer *file = &payload->buffer;
     struct jpeg_layout layout;
-    if (!jpeg_library_layout(file, &layout, error)) {
+    struct error ignored;
+    struct buffer indexed;
+    if (!jpeg_library_layout(file, &layout, &ignored) ||
+        !image_may_stay_jpeg(encoding, file, &layout.picture) ||
+        !(index_plain(file, &layout, &indexed) || index_recoded(file, &layout, &indexed))) {
         return false;
     }
-
-    struct buffer cached;
     payload->picture = layout.picture;
-    if (index_plain(file, &layout, &cached) || index_recoded(file, &layout, &cached)) {
-        payload->picture.form = PICTURE_INDEXED_JPEG;
-    } else if (jpeg_library_pixels(file, &cached, error)) {
-        payload->picture.form = PICTURE_PIXELS;
-    } else {
-        return false;
-    }
-    buffer_replace(&payload->buffer, &cached);
+    payload->picture.form = PICTURE_INDEXED_JPEG;
+    buffer_replace(&payload->buffer, &indexed);
     return true;
+}
+
+bool image_from_jpeg(const struct image_request *request, struct raster *raster,
+                     struct error *error)
+{
+    if (request->wants_orientation) {
+        raster->orientation = orientation_of_jpeg(request->file);
+    }
+    return request->wants_samples ? jpeg_library_pixels(request->file, raster, error)
+                                  : jpeg_library_describe(request->file, raster, error);
 }

@@ -101,7 +101,8 @@ static void read_header(struct run *run, const struct buffer *file)
     jpeg_mem_src(input, file->data, file->size);
     jpeg_read_header(input, TRUE);
     if ((uint64_t)input->image_width * input->image_height > IMAGE_PIXELS_MAX) {
-        error_set(run->error, ERROR_DATA, "the image is %u x %u, past the limit of %d pixels",
+        error_set(run->error, ERROR_DATA,
+                  "the image is %u x %u, past the limit of %d pixels; cut it into tiles",
                   input->image_width, input->image_height, IMAGE_PIXELS_MAX);
         escape(run);
     }
@@ -318,42 +319,58 @@ bool jpeg_library_recode(const struct buffer *file, uint64_t limit, struct buffe
 
 /* ---- Pixels ---- */
 
-/* Adobe stores the inks inverted, so each is the light that it lets through. */
-static void rgb_from_cmyk(const uint8_t *inks, uint8_t *rgb, size_t width)
+static void describe(struct run *run, void *context)
 {
-    for (size_t x = 0; x < width; x++) {
-        unsigned light = inks[4 * x + 3];
-        for (size_t channel = 0; channel < 3; channel++) {
-            unsigned absorbed = ((255U - inks[4 * x + channel]) * light + 127) / 255;
-            rgb[3 * x + channel] = (uint8_t)(light - absorbed);
-        }
+    struct jpeg_decompress_struct *input = &run->input;
+    struct raster *raster = context;
+    raster->width = input->image_width;
+    raster->height = input->image_height;
+    raster->dtype = DTYPE_UINT8;
+    if (input->num_components == 1) {
+        raster->channels = 1;
+        raster->colours = COLOURS_GRAY;
+        input->out_color_space = JCS_GRAYSCALE;
+    } else if (input->num_components == 4) {
+        raster->channels = 4;
+        raster->colours = COLOURS_CMYK;
+        input->out_color_space = JCS_CMYK;
+    } else {
+        raster->channels = 3;
+        raster->colours = COLOURS_RGB;
+        input->out_color_space = JCS_RGB;
     }
+}
+
+bool jpeg_library_describe(const struct buffer *file, struct raster *raster, struct error *error)
+{
+    return use_library(file, describe, raster, NULL, error);
 }
 
 static void decode_pixels(struct run *run, void *context)
 {
     struct jpeg_decompress_struct *input = &run->input;
-    bool has_inks = input->num_components == 4;
-    size_t width = input->image_width;
-    input->out_color_space = has_inks ? JCS_CMYK : JCS_RGB;
+    struct raster *raster = context;
+    describe(run, raster);
+    size_t row_bytes = raster->width * raster_pixel_bytes(raster);
     if (jpeg_has_multiple_scans(input)) {
         charge_coefficients(run);
     }
-    create_result(run, 3 * width * input->image_height);
+    create_result(run, row_bytes * raster->height);
 
     jpeg_start_decompress(input);
-    JSAMPARRAY inks =
-        input->mem->alloc_sarray((j_common_ptr)input, JPOOL_IMAGE, 4 * input->image_width, 1);
     while (input->output_scanline < input->output_height) {
-        uint8_t *row = run->result.data + 3 * width * input->output_scanline;
-        jpeg_read_scanlines(input, has_inks ? inks : &row, 1);
-        if (has_inks) {
-            rgb_from_cmyk(inks[0], row, width);
+        uint8_t *row = run->result.data + row_bytes * input->output_scanline;
+        jpeg_read_scanlines(input, &row, 1);
+        if (raster->colours == COLOURS_CMYK) {
+            /* Adobe stores the inks inverted. */
+            for (size_t index = 0; index < row_bytes; index++) {
+                row[index] = (uint8_t)(UINT8_MAX - row[index]);
+            }
         }
     }
 }
 
-bool jpeg_library_pixels(const struct buffer *file, struct buffer *pixels, struct error *error)
+bool jpeg_library_pixels(const struct buffer *file, struct raster *raster, struct error *error)
 {
-    return use_library(file, decode_pixels, NULL, pixels, error);
+    return use_library(file, decode_pixels, raster, &raster->samples, error);
 }

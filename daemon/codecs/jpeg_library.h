@@ -1,11 +1,10 @@
 /* All that gpufeed asks of libjpeg-turbo: reading headers, and every file that is unusual. */
 #pragma once
 
-#include "daemon/core/buffer.h"
+#include "daemon/codecs/raster.h"
 #include "kernels/jpeg_index.h"
 
 enum {
-    IMAGE_PIXELS_MAX = 250 * 1000 * 1000,
     JPEG_SCANS_MAX = 500, /* encoders write about ten, and each costs a pass over the image */
 };
 
@@ -42,6 +41,10 @@ MUST_CHECK bool jpeg_library_layout(const struct buffer *file, struct jpeg_layou
 MUST_CHECK bool jpeg_library_recode(const struct buffer *file, uint64_t limit,
                                     struct buffer *plain);
 
-/* Decodes to rows of RGB, as Pillow's convert("RGB") does. Missing or damaged data is an error. */
-MUST_CHECK bool jpeg_library_pixels(const struct buffer *file, struct buffer *pixels,
+/* Sets the raster's sizes and colours, which are gray, RGB or CMYK. */
+MUST_CHECK bool jpeg_library_describe(const struct buffer *file, struct raster *raster,
+                                      struct error *error);
+
+/* Describes the raster and fills it. Missing or damaged data is an error. */
+MUST_CHECK bool jpeg_library_pixels(const struct buffer *file, struct raster *raster,
                                     struct error *error);
