@@ -23,7 +23,8 @@ static bool is_riff(const uint8_t *head, uint64_t size)
     return !memcmp(head, "RIFF", 4);
 }
 
-/* Two bytes are enough to name a file that should be an image, but raw numbers may have them too. */
+/* Two bytes are enough to name a file that should be an image, but raw numbers may have them too.
+ */
 static bool is_never_sure(const uint8_t *head, uint64_t size)
 {
     return false;
@@ -88,8 +89,9 @@ static image_decoder *choose_decoder(const struct buffer *file, struct error *er
     if (!file->size) {
         error_set(error, ERROR_DATA, "the file is empty; replace or remove it");
     } else if (!kind) {
-        error_set(error, ERROR_DATA,
-                  "the file is not a JPEG, PNG, WebP, BMP, TIFF or PNM image; replace or remove it");
+        error_set(
+            error, ERROR_DATA,
+            "the file is not a JPEG, PNG, WebP, BMP, TIFF or PNM image; replace or remove it");
     } else if (!kind->decode) {
         error_set(error, ERROR_DATA,
                   "the file is %s image, which is not read; convert it to PNG or JPEG", kind->name);
@@ -117,7 +119,8 @@ bool image_native_shape(const struct buffer *file, struct shape *shape, struct e
     return true;
 }
 
-static bool check_native(const struct raster *raster, const struct shape *field, struct error *error)
+static bool check_native(const struct raster *raster, const struct shape *field,
+                         struct error *error)
 {
     struct shape own = native_shape(raster);
     if (shape_equal(&own, field)) {
@@ -153,8 +156,8 @@ bool codec_image(const struct encoding *encoding, struct payload *payload, struc
                               : raster_convert(&raster, encoding->mode, error)) &&
                    raster_orient(&raster, error);
     if (is_done) {
-        payload->picture =
-            (struct picture){.width = raster.width, .height = raster.height, .form = PICTURE_PIXELS};
+        payload->picture = (struct picture){
+            .width = raster.width, .height = raster.height, .form = PICTURE_PIXELS};
         buffer_replace(&payload->buffer, &raster.samples);
     }
     buffer_destroy(&raster.samples);

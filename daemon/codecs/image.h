@@ -28,10 +28,6 @@ image_decoder image_from_webp;
 bool image_is_bmp(const uint8_t *head, uint64_t size);
 bool image_is_pnm(const uint8_t *head, uint64_t size);
 
-/* Whether the encoding asks for just what the kernels make of this JPEG's indexed form. */
-bool image_may_stay_jpeg(const struct encoding *encoding, const struct buffer *file,
-                         const struct picture *picture);
-
 /* Replaces a JPEG with its indexed form. If it does not, image_from_jpeg has the last word. */
 bool image_index_jpeg(const struct encoding *encoding, struct payload *payload);
 

@@ -203,7 +203,8 @@ static void unpack_channel(const struct bitmap *bitmap, const uint8_t *source, u
         return;
     }
     for (size_t x = 0; x < width; x++) {
-        uint32_t pixel = step == 2 ? read_number(source + 2 * x, 2) : read_number(source + step * x, step);
+        uint32_t pixel =
+            step == 2 ? read_number(source + 2 * x, 2) : read_number(source + step * x, step);
         target[x * channels] = (uint8_t)((uint64_t)((pixel & mask) >> shift) * UINT8_MAX / largest);
     }
 }

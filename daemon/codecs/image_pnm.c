@@ -60,7 +60,8 @@ static bool read_number(struct cursor *cursor, bool is_one_digit, uint32_t *numb
     skip_blanks(cursor);
     int digits = 0;
     *number = 0;
-    while (digits < (is_one_digit ? 1 : DIGITS_MAX) && bytes_left(cursor) && isdigit(*cursor->next)) {
+    while (digits < (is_one_digit ? 1 : DIGITS_MAX) && bytes_left(cursor) &&
+           isdigit(*cursor->next)) {
         *number = 10 * *number + (*cursor->next++ - (uint32_t)'0');
         digits++;
     }
@@ -114,7 +115,8 @@ static bool has_text_samples(struct cursor cursor, const struct header *header)
     return true;
 }
 
-/* Mid-gray pixels are letters too, but then the header is as programs write it, or the size fits. */
+/* Mid-gray pixels are letters too, but then the header is as programs write it, or the size fits.
+ */
 static bool has_binary_samples(struct cursor cursor, const struct header *header)
 {
     for (size_t index = 0; index < MIN(bytes_left(&cursor), EVIDENCE_BYTES); index++) {
@@ -132,7 +134,11 @@ bool image_is_pnm(const uint8_t *head, uint64_t size)
 {
     struct cursor cursor = {head, head + size};
     struct header header;
-    if (!read_header(&cursor, &header) || !header.width || !header.height) {
+    if (!read_header(&cursor, &header)) {
+        /* Nothing but comments can make a header longer than a file's head. */
+        return !bytes_left(&cursor) && size > EVIDENCE_BYTES;
+    }
+    if (!header.width || !header.height) {
         return false;
     }
     return header.is_text ? has_text_samples(cursor, &header) : has_binary_samples(cursor, &header);
@@ -212,7 +218,8 @@ bool image_from_pnm(const struct image_request *request, struct raster *raster, 
 
     uint64_t row_bytes = binary_row_bytes(&header);
     /* A header that was written as text on Windows ends in two bytes, not one. */
-    if (bytes_left(&cursor) == row_bytes * header.height + 1 && !memcmp(cursor.next - 1, "\r\n", 2)) {
+    if (bytes_left(&cursor) == row_bytes * header.height + 1 &&
+        !memcmp(cursor.next - 1, "\r\n", 2)) {
         cursor.next++;
     }
     if (bytes_left(&cursor) < row_bytes * header.height) {

@@ -246,7 +246,8 @@ static bool read_place(struct page *page, const struct raster *raster, uint32_t 
 {
     size_t size = dtypes[raster->dtype].size;
     size_t rows = MIN(page->block_height, raster->height - y);
-    size_t count = (size_t)MIN(page->block_width, raster->width - x) * raster->channels / page->planes;
+    size_t count =
+        (size_t)MIN(page->block_width, raster->width - x) * raster->channels / page->planes;
     uint64_t bytes = page->block_row_bytes * (page->is_tiled ? page->block_height : rows);
     if (!block->data) {
         return decode_block(page, x, y, 0, raster_row(raster, y), bytes, error);
@@ -269,9 +270,10 @@ static bool read_blocks(struct page *page, struct raster *raster, struct error *
     struct ledger *ledger = page->file.bytes->ledger;
     bool is_in_place = !page->is_tiled && page->planes == 1 && page->bits % 8 == 0;
     struct buffer block = {0};
-    bool is_done = raster_allocate(raster, ledger, error) &&
-                   (is_in_place || buffer_create(&block, ledger,
-                                                 page->block_row_bytes * page->block_height, error));
+    bool is_done =
+        raster_allocate(raster, ledger, error) &&
+        (is_in_place ||
+         buffer_create(&block, ledger, page->block_row_bytes * page->block_height, error));
     for (uint64_t y = 0; is_done && y < raster->height; y += page->block_height) {
         for (uint64_t x = 0; is_done && x < raster->width; x += page->block_width) {
             is_done = read_place(page, raster, (uint32_t)x, (uint32_t)y, &block, error);

@@ -41,7 +41,8 @@ static unsigned read_chunk(const WebPDemuxer *demuxer, const char *name,
 }
 
 /* The demuxer has checked that the frame lies within the canvas. */
-static bool decode_frame(const WebPIterator *frame, const struct raster *raster, struct error *error)
+static bool decode_frame(const WebPIterator *frame, const struct raster *raster,
+                         struct error *error)
 {
     const struct buffer *canvas = &raster->samples;
     if ((uint32_t)frame->width != raster->width || (uint32_t)frame->height != raster->height) {
@@ -85,7 +86,8 @@ static bool read_samples(const struct image_request *request, struct raster *ras
         unsigned by_exif = read_chunk(demuxer, "EXIF", orientation_in_exif);
         raster->orientation = by_exif ? by_exif : read_chunk(demuxer, "XMP ", orientation_in_xmp);
     }
-    bool is_done = raster_allocate(raster, file->ledger, error) && decode_frame(&frame, raster, error);
+    bool is_done =
+        raster_allocate(raster, file->ledger, error) && decode_frame(&frame, raster, error);
     WebPDemuxReleaseIterator(&frame);
     WebPDemuxDelete(demuxer);
     return is_done;

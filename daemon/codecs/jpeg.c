@@ -29,8 +29,9 @@ static bool index_recoded(const struct buffer *file, const struct jpeg_layout *l
     return done;
 }
 
-bool image_may_stay_jpeg(const struct encoding *encoding, const struct buffer *file,
-                         const struct picture *picture)
+/* Whether the encoding asks for just what the kernels make of this JPEG's indexed form. */
+static bool may_stay_jpeg(const struct encoding *encoding, const struct buffer *file,
+                          const struct picture *picture)
 {
     static const struct shape rgb = {DTYPE_UINT8, 3, {SIZE_VARIES, SIZE_VARIES, 3}};
     bool gives_rgb = encoding->mode == IMAGE_NATIVE
@@ -47,7 +48,7 @@ bool image_index_jpeg(const struct encoding *encoding, struct payload *payload)
     struct error ignored;
     struct buffer indexed;
     if (!jpeg_library_layout(file, &layout, &ignored) ||
-        !image_may_stay_jpeg(encoding, file, &layout.picture) ||
+        !may_stay_jpeg(encoding, file, &layout.picture) ||
         !(index_plain(file, &layout, &indexed) || index_recoded(file, &layout, &indexed))) {
         return false;
     }

@@ -120,7 +120,8 @@ unsigned orientation_of_jpeg(const struct buffer *file)
         struct span segment = {bytes + 4, length - 2};
         if (marker == APPLICATION_1 && SKIP_STRING(&segment, "Exif\0")) {
             by_exif = orientation_in_exif(segment.data, segment.size);
-        } else if (marker == APPLICATION_1 && SKIP_STRING(&segment, "http://ns.adobe.com/xap/1.0/")) {
+        } else if (marker == APPLICATION_1 &&
+                   SKIP_STRING(&segment, "http://ns.adobe.com/xap/1.0/")) {
             by_xmp = orientation_in_xmp(segment.data, segment.size);
         }
     }

@@ -18,8 +18,9 @@ bool raster_check(const struct raster *raster, struct error *error)
 {
     uint64_t pixels = (uint64_t)raster->width * raster->height;
     if (!pixels || !raster->channels) {
-        return fail(error, ERROR_DATA, "the image is %u x %u and has no pixels; replace or remove it",
-                    raster->width, raster->height);
+        return fail(error, ERROR_DATA,
+                    "the image is %u x %u and has no pixels; replace or remove it", raster->width,
+                    raster->height);
     }
     if (pixels > IMAGE_PIXELS_MAX) {
         return fail(error, ERROR_DATA,

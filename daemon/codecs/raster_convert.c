@@ -55,7 +55,8 @@ static double number_at(const void *samples, size_t index, enum dtype dtype)
     }
 }
 
-/* These types have no agreed white. Pillow clips them, so it is followed only if nothing is lost. */
+/* These types have no agreed white. Pillow clips them, so it is followed only if nothing is lost.
+ */
 static bool narrow_numbers(uint8_t *samples, size_t count, enum dtype dtype, struct error *error)
 {
     for (size_t index = 0; index < count; index++) {
@@ -157,7 +158,8 @@ static void write_rgb(const struct raster *raster, uint8_t *rgb)
         if (colours == COLOURS_GRAY) {
             memset(rgb + 3 * index, *pixel, 3);
         } else {
-            memcpy(rgb + 3 * index, colours == COLOURS_PALETTE ? raster->palette[*pixel] : pixel, 3);
+            memcpy(rgb + 3 * index, colours == COLOURS_PALETTE ? raster->palette[*pixel] : pixel,
+                   3);
         }
     }
 }
@@ -188,7 +190,8 @@ bool raster_convert(struct raster *raster, enum image_mode mode, struct error *e
         return true;
     }
     struct buffer converted;
-    if (!buffer_create(&converted, raster->samples.ledger, count_pixels(raster) * channels, error)) {
+    if (!buffer_create(&converted, raster->samples.ledger, count_pixels(raster) * channels,
+                       error)) {
         return false;
     }
     (mode == IMAGE_GRAY ? write_gray : write_rgb)(raster, converted.data);

@@ -24,7 +24,7 @@ static __attribute__((format(printf, 2, 0))) void on_warning(const char *module,
                                                              va_list arguments)
 {
     static const char *const losses[] = {
-        "premature",      "bad Huffman code",    "bad arithmetic code", "instead of RST",
+        "premature",           "bad Huffman code",     "bad arithmetic code",  "instead of RST",
         "Improper JPEG strip", "Line length mismatch", "Terminating PackBits", "IO error",
     };
     char text[sizeof current->fault];
@@ -98,7 +98,8 @@ bool tiff_open(struct tiff_file *file, const struct buffer *bytes, struct error 
     *file = (struct tiff_file){.bytes = bytes};
     current = file;
     /* "c" leaves a long strip whole, where the library would make a table of its parts. */
-    file->handle = TIFFClientOpen("TIFF", "rc", file, on_read, on_write, on_seek, on_close, on_size, on_map, on_unmap);
+    file->handle = TIFFClientOpen("TIFF", "rc", file, on_read, on_write, on_seek, on_close, on_size,
+                                  on_map, on_unmap);
     /* A tag with a wrong value is left out and does no harm. One that was cut off may be needed. */
     if (file->handle && !file->has_lost_data) {
         *file->fault = '\0';

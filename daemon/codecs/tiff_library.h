@@ -10,7 +10,8 @@ struct tiff_file {
     TIFF *handle;
     const struct buffer *bytes;
     uint64_t place;
-    /* The first fault since the file was opened. The library goes on after some, and makes up pixels. */
+    /* The first fault since the file was opened. The library goes on after some, and makes up
+     * pixels. */
     char fault[200];
     bool has_lost_data;
 };

@@ -88,7 +88,7 @@ BAD_FILES = {
 BAD_IMAGES = {
     "empty": (b"", "empty"),
     "text": (b"not found", "not a JPEG"),
-    "png": (picture("PNG"), "PNG"),
+    "gif": (picture("GIF"), "a GIF image"),
     "header": (JPEG[:200], "ends within its header"),
     "half": (JPEG[: len(JPEG) // 2], "of 120"),
     "progressive-half": (picture(progressive=True)[:4000], "ends in scan"),

@@ -195,7 +195,13 @@ def test_a_first_frame_that_is_smaller_than_its_canvas_keeps_its_place(check, ch
 
 @pytest.mark.parametrize(
     ("colour_type", "channels", "depths"),
-    [(0, (), [1, 2, 4, 8]), (3, (), [1, 2, 4, 8]), (2, (3,), [16]), (4, (2,), [16]), (6, (4,), [16])],
+    [
+        (0, (), [1, 2, 4, 8]),
+        (3, (), [1, 2, 4, 8]),
+        (2, (3,), [16]),
+        (4, (2,), [16]),
+        (6, (4,), [16]),
+    ],
 )
 def test_png_of_every_depth(check, check_like_pillow, colour_type, channels, depths):
     # The palette is too short for some of the indices.
@@ -261,7 +267,9 @@ def test_bmp_bit_fields(check, check_like_pillow):
     check(contents[-2:], [by_pillow(content, "RGBA") for content in contents[-2:]], mode="native")
 
 
-RLE8 = bmp(bytes.fromhex("0207 0003 01020300 0000 0109 0002 0201 0404 0000 0001"), 5, 4, 8, 40, 1, PALETTE)
+RLE8 = bmp(
+    bytes.fromhex("0207 0003 01020300 0000 0109 0002 0201 0404 0000 0001"), 5, 4, 8, 40, 1, PALETTE
+)
 RLE4 = bmp(bytes.fromhex("05ab 0000 0005 12345000 0000 01f0 0001"), 5, 4, 4, 40, 2, PALETTE[:16])
 
 
@@ -321,6 +329,7 @@ def test_a_file_with_no_ending_is_told_by_its_content(tmp_path):
     letters = np.full((30, 40), ord("e"), np.uint8)
     contents = [saved(letters, kind) for kind in ("PPM", "BMP", "PNG", "TIFF")]
     contents += [pnm(letters, 255, True), saved(letters, "TIFF", big_tiff=True)]
+    contents.append(contents[0].replace(b"\n", b"\n" + b"# a long story\n" * 99, 1))
     for number, content in enumerate(contents):
         (tmp_path / str(number)).write_bytes(content)
         dataset = gpufeed.open(tmp_path / str(number), mode="native", device="cpu")
@@ -337,7 +346,16 @@ LAYOUTS = [
 
 @pytest.mark.parametrize(
     ("dtype", "channels"),
-    [("uint8", 5), ("int8", 2), ("uint16", 13), ("int16", 3), ("uint32", 2), ("float16", 2), ("float32", 4), ("float64", 2)],
+    [
+        ("uint8", 5),
+        ("int8", 2),
+        ("uint16", 13),
+        ("int16", 3),
+        ("uint32", 2),
+        ("float16", 2),
+        ("float32", 4),
+        ("float64", 2),
+    ],
 )
 def test_tiff_bands_in_every_layout(check, dtype, channels):
     bands = noise((19, 37, channels), dtype)
@@ -463,7 +481,7 @@ WHOLE = {
     "png": saved(SCENE, "PNG"),
     "webp": saved(SCENE, "WEBP"),
     "bmp": saved(SCENE, "BMP"),
-    "rle": RLE8[:-2],
+    "rle": RLE8,
     "tiff": saved(SCENE, "TIFF"),
     "lzw": saved(SCENE, "TIFF", compression="tiff_lzw"),
     "ppm": saved(SCENE, "PPM"),
