@@ -195,7 +195,7 @@ static void unpack_channel(const struct bitmap *bitmap, const uint8_t *source, u
     size_t channels = raster->channels;
     size_t step = bitmap->bits / 8;
     unsigned shift = mask ? (unsigned)__builtin_ctz(mask) : 0;
-    uint32_t largest = MAX(mask >> shift, 1);
+    uint32_t largest = mask >> shift;
     if (largest == UINT8_MAX && shift % 8 == 0 && shift < bitmap->bits) {
         for (size_t x = 0; x < width; x++) {
             target[x * channels] = source[x * step + shift / 8];
@@ -205,7 +205,8 @@ static void unpack_channel(const struct bitmap *bitmap, const uint8_t *source, u
     for (size_t x = 0; x < width; x++) {
         uint32_t pixel =
             step == 2 ? read_number(source + 2 * x, 2) : read_number(source + step * x, step);
-        target[x * channels] = (uint8_t)((uint64_t)((pixel & mask) >> shift) * UINT8_MAX / largest);
+        uint64_t level = (pixel & mask) >> shift;
+        target[x * channels] = (uint8_t)(largest ? level * UINT8_MAX / largest : 0);
     }
 }
 

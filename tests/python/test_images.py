@@ -550,6 +550,7 @@ BAD = {
         tiff(DOT, tags={256: [15000], 257: [15000], 278: [15000], 277: [9]}),
         "past the limit of 2000000000 bytes",
     ),
+    "tiff wide tiles": (tiff(DOT, tile=(16, 16), tags={322: [2**20]}), "far larger"),
     "tiff tiles": (tiff(DOT, tile=(16, 16), tags={322: [32768], 323: [32768]}), "far larger"),
 }
 
