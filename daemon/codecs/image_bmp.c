@@ -2,6 +2,7 @@
 #include "base/size.h"
 #include "daemon/codecs/image.h"
 
+#include <assert.h>
 #include <string.h>
 
 enum {
@@ -231,6 +232,7 @@ static bool read_rows(const struct bitmap *bitmap, struct raster *raster, struct
     const struct buffer *file = bitmap->file;
     uint64_t row_bytes = divide_up((uint64_t)raster->width * bitmap->bits, 8);
     uint64_t stride = round_up(row_bytes, 4);
+    assert(stride > 0);
     /* The last row's padding may be missing. */
     uint64_t rows = (file->size - MIN(bitmap->offset, file->size) + stride - row_bytes) / stride;
     if (rows < raster->height) {

@@ -156,7 +156,8 @@ static bool measure_blocks(struct page *page, const struct raster *raster, struc
 
     uint64_t covered = round_up(raster->width, page->block_width) * raster_pixel_bytes(raster);
     uint64_t image = (uint64_t)raster->width * raster->height * raster_pixel_bytes(raster);
-    if (MAX(page->block_width, page->block_height) > IMAGE_SIDE_MAX || !size_scale(&covered, round_up(raster->height, page->block_height)) ||
+    if (MAX(page->block_width, page->block_height) > IMAGE_SIDE_MAX ||
+        !size_scale(&covered, round_up(raster->height, page->block_height)) ||
         covered > 2 * image + TILE_OVERHANG_MAX) {
         return fail(error, ERROR_DATA,
                     "the TIFF's tiles of %u x %u are far larger than its %u x %u pixels; save it "

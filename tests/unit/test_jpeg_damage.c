@@ -119,8 +119,9 @@ static void a_header_that_claims_too_many_pixels_is_refused(void **state)
     uint8_t *frame = memmem(payload.buffer.data, payload.buffer.size, "\xff\xc0", 2);
     assert_succeeds(frame);
     memset(frame + 5, 0xf0, 4);
-    assert_fails(run_codec(), ERROR_DATA,
-                 "the image is 61680 x 61680, past the limit of 250000000 pixels");
+    assert_fails(
+        run_codec(), ERROR_DATA,
+        "the image is 61680 x 61680, past the limit of 250000000 pixels; cut it into tiles");
 }
 
 int main(void)
