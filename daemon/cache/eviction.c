@@ -231,8 +231,7 @@ bool evict_idle(struct cache *cache, struct device *device)
 /* A stash goes only with its catalog. */
 static uint64_t loose_stash_bytes(const struct dataset *dataset)
 {
-    const struct spool *stash = dataset->catalog->stash.spool;
-    return stash && dataset_is_forgotten(dataset) ? stash->bytes : 0;
+    return dataset_is_forgotten(dataset) ? stash_bytes(&dataset->catalog->stash) : 0;
 }
 
 bool evict_idle_spool(struct cache *cache, uint64_t bytes)

@@ -147,7 +147,8 @@ bool table_add_all(struct table *table, struct dataset *dataset, struct error *e
         const struct field *field = &catalog->fields[index];
         if (!field->is_hidden && !table_add(table, field->name, &dataset->columns[index], error)) {
             if (field->problem && catalog->field_count > 1) {
-                error_append(error, ", or leave it out with fields=[...]");
+                bool has_advice = strchr(field->problem, ';') != NULL;
+                error_append(error, "%s leave it out with fields=[...]", has_advice ? ", or" : ";");
             }
             return false;
         }

@@ -96,7 +96,7 @@ const struct format format_images = {
     .description = "an image",
     /* All of torchvision's, decodable or not: an error on reading beats a sample lost unseen. */
     .endings = (const char *const[]){".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp",
-                                     ".tif", ".tiff", ".ppm", ".pgm", NULL},
+                                     ".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm", NULL},
     .options = OPTIONS_OF_IMAGES | OPTION_CLASSES,
     .recognizes = recognizes,
     .scan = scan,

@@ -13,6 +13,11 @@ struct stash {
     struct spool *spool; /* once there is something in it */
 };
 
+static inline uint64_t stash_bytes(const struct stash *stash)
+{
+    return stash->spool ? stash->spool->bytes : 0;
+}
+
 /* Sets `bytes` aside, for spool_write to fill from `*offset` on. */
 MUST_CHECK bool stash_reserve(struct stash *stash, struct spool_folder *folder, uint64_t bytes,
                               uint64_t *offset, struct error *error);

@@ -49,10 +49,11 @@ static json_t *describe_dataset(const struct server *server, const struct datase
         dataset->catalog->format, "samples", (json_int_t)samples, "in_use", dataset->users > 0,
         "device_bytes", (json_int_t)on_gpus, "host_bytes",
         (json_int_t)dataset_bytes_on(dataset, devices->host), "folder_bytes",
-        (json_int_t)dataset_spooled_bytes(dataset), "table_bytes", (json_int_t)dataset->table_bytes,
-        "file_bytes", (json_int_t)dataset->file_bytes, "bytes_read",
-        (json_int_t)dataset->bytes_read, "indexed_on_gpu", (json_int_t)dataset->indexed_on_gpu,
-        "ignored_files", (json_int_t)dataset->catalog->ignored);
+        (json_int_t)(dataset_spooled_bytes(dataset) + stash_bytes(&dataset->catalog->stash)),
+        "table_bytes", (json_int_t)dataset->table_bytes, "file_bytes",
+        (json_int_t)dataset->file_bytes, "bytes_read", (json_int_t)dataset->bytes_read,
+        "indexed_on_gpu", (json_int_t)dataset->indexed_on_gpu, "ignored_files",
+        (json_int_t)dataset->catalog->ignored);
 }
 
 static json_t *describe_loader(const struct peer *peer)

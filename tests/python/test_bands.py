@@ -55,10 +55,12 @@ def test_what_fits_in_no_cache_goes_to_the_cache_folder(store, start_daemon, tmp
     assert_serves(dataset, {"data": array}, device, batch_size=4)
 
 
-@pytest.mark.parametrize("flag", [("--cache-size", "3M"), ("--cache-dir", "/proc/none")])
-def test_with_no_room_there_either_it_is_slow_but_right(store, start_daemon, tmp_path, flag):
+@pytest.mark.parametrize("is_gone", [False, True])
+def test_with_no_room_there_either_it_is_slow_but_right(store, start_daemon, tmp_path, is_gone):
     folder, array, _ = store
-    daemon = start_daemon(*SMALL, "--cache-dir", tmp_path / "cache", *flag)
+    daemon = start_daemon(*SMALL, "--cache-dir", tmp_path / "cache", "--cache-size", "3M")
+    if is_gone:
+        (tmp_path / "cache").rmdir()
     dataset = gpufeed.open(folder, device="cpu")
     assert_serves(dataset, {"data": array}, "cpu", batch_size=4)
     assert daemon.log().count("chunks are decoded for each of their rows") == 1

@@ -46,7 +46,8 @@ def test_the_raw_client_pulls_an_epoch(publish, tmp_path, monkeypatch):
     ]
 
 
-def test_the_language_model_learns():
+def test_the_language_model_learns(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     output = run_example("language_model.py", "--steps", 40, "--width", 32, "--context", 16)
     first, last = (float(line.split()[-1]) for line in output.splitlines())
     assert first > 5
