@@ -8,6 +8,15 @@ pkg_check_modules(SERVER_LIBRARIES REQUIRED IMPORTED_TARGET libsystemd yaml-0.1)
 # Its tar reader needs only libc, while the shared library would bring libxml2 and ICU.
 find_library(ARCHIVE_LIBRARY libarchive.a REQUIRED)
 
+# Only the scanner's process calls libhdf5. The shared one would bring curl and some 30 other
+# libraries into the daemon, for drivers that a static link of 1.10 leaves out.
+pkg_search_module(HDF5 REQUIRED IMPORTED_TARGET hdf5-serial hdf5)
+find_library(GPUFEED_HDF5_ARCHIVE NAMES libhdf5_serial.a HINTS ${HDF5_LIBRARY_DIRS})
+if(GPUFEED_HDF5_ARCHIVE AND HDF5_VERSION VERSION_LESS 1.12)
+  set_property(TARGET PkgConfig::HDF5 PROPERTY INTERFACE_LINK_LIBRARIES ${GPUFEED_HDF5_ARCHIVE}
+               sz z m ${CMAKE_DL_LIBS})
+endif()
+
 function(add_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.c)
   add_library(${name} STATIC ${sources})
@@ -18,7 +27,7 @@ add_layer(core base PkgConfig::UV)
 add_layer(device core kernels)
 add_layer(io core PkgConfig::URING)
 add_layer(codecs core m PkgConfig::CODEC_LIBRARIES)
-add_layer(formats codecs io PkgConfig::FORMAT_LIBRARIES ${ARCHIVE_LIBRARY})
+add_layer(formats codecs io PkgConfig::FORMAT_LIBRARIES PkgConfig::HDF5 ${ARCHIVE_LIBRARY})
 add_layer(cache formats device proto)
 add_layer(feed cache)
 add_layer(server feed PkgConfig::SERVER_LIBRARIES)
