@@ -1,3 +1,4 @@
+#include "daemon/formats/hdf5/scanner/main.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "daemon/cli/command.h"
@@ -142,6 +143,9 @@ static int run(const struct command *command, int count, char **arguments)
 int main(int count, char **arguments)
 {
     const char *word = count > 1 ? arguments[1] : "";
+    if (!strcmp(word, HDF5_SCANNER_ARGUMENT)) {
+        hdf5_scanner_main();
+    }
     for (size_t index = 0; index < COUNT_OF(commands); index++) {
         if (!strcmp(word, commands[index]->name)) {
             return run(commands[index], count, arguments);
