@@ -15,7 +15,8 @@
     X(npz)         \
     X(idx)         \
     X(zarr)        \
-    X(images)
+    X(images)      \
+    X(hdf5)
 
 #define X(name) extern const struct format format_##name;
 FORMATS(X)
