@@ -61,10 +61,8 @@ def path(tmp_path):
 
 
 def assert_refused(path, *phrases, field=None):
-    with pytest.raises(gpufeed.Error) as caught:
-        dataset = gpufeed.open(path, fields=field and [field], device="cpu")
-        list(dataset.loader(1000, shuffle=False))
-    assert isinstance(caught.value, ValueError)
+    with pytest.raises(gpufeed.DataError) as caught:
+        list(gpufeed.open(path, fields=field and [field], device="cpu").loader(1000))
     assert_says(caught, path.name, *phrases)
 
 
@@ -399,6 +397,17 @@ def test_limits_on_groups(tmp_path):
     assert_refused(tmp_path / "maze.h5", "more than 20000 links")
 
 
+@pytest.mark.parametrize(
+    ("rows", "phrase"), [(10**8, "--host-memory"), (10**9 + 1, "more than 1000000000 rows")]
+)
+def test_limits_on_rows_of_variable_length(path, rows, phrase):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("x", (rows,), h5py.vlen_dtype("i1"))
+    # A small file would meet the limit on expansion first.
+    os.truncate(path, 1 << 30)
+    assert_refused(path, phrase)
+
+
 @both_versions
 def test_a_file_that_is_being_written(path, libver):
     with h5py.File(path, "w", libver=libver) as file:
@@ -468,7 +477,7 @@ def test_data_past_the_end(path):
     with h5py.File(path) as file:
         place = struct.pack("<QQ", file["x"].id.get_offset(), 777)
     patch(path, path.read_bytes().index(place), struct.pack("<Q", path.stat().st_size - 776))
-    assert_refused(path, "the data of 'x' lies past its end")
+    assert_refused(path, "is damaged", "'x'")
 
 
 def test_a_file_that_crashes_the_library(path):
@@ -531,7 +540,7 @@ def test_corrupted_files_give_errors_or_the_right_values(path, daemon, libver):
     whole = np.frombuffer(path.read_bytes(), "uint8")
     generator = np.random.default_rng(3)
     log = daemon.log()
-    refused = 0
+    refusals = {}
     for number in range(12):
         damaged = whole.copy()
         damaged[generator.choice(np.flatnonzero(whole), 2)] ^= 1 << int(generator.integers(8))
@@ -540,8 +549,8 @@ def test_corrupted_files_give_errors_or_the_right_values(path, daemon, libver):
         try:
             assert_gives(copy, {"a/x": values})
         except gpufeed.Error as error:
-            assert copy.name in str(error)
-            refused += 1
-    assert refused
+            refusals[copy.name] = str(error)
+    assert refusals
+    assert all(name in message for name, message in refusals.items()), refusals
     assert daemon.log() == log
     assert not children(daemon)

@@ -57,6 +57,9 @@ static int spawn(pid_t *process, int file, int pipe)
 
 bool hdf5_child_start(struct hdf5_child *child, const struct source *source, struct error *error)
 {
+    /* Were it ignored, as a parent may leave it, the child's number could pass to another process.
+     */
+    signal(SIGCHLD, SIG_DFL);
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0) {
         return fail_system(error, errno, "cannot make a pipe");

@@ -257,8 +257,19 @@ static bool receive_ragged(struct reception *reception, struct error *error)
         return false;
     }
     const uint64_t rows = reception->reported.sizes[0];
-    if (reception->reported.rank != 1 || rows == 0 || rows > SAMPLES_MAX) {
+    if (reception->reported.rank != 1 || rows == 0) {
         return fail_nonsense(error);
+    }
+    const struct ledger *ledger = reception->source->listing->watch->ledger;
+    if (rows > SAMPLES_MAX) {
+        return fail(error, ERROR_DATA, "'%s' has more than %d rows of variable length",
+                    reception->reported.name, SAMPLES_MAX);
+    }
+    if (catalog_bytes(reception->catalog) + rows * sizeof(struct extent) > ledger->budget / 2) {
+        return fail(error, ERROR_DATA,
+                    "'%s' has more rows of variable length than the host's budget can list; start "
+                    "the daemon with a larger --host-memory",
+                    reception->reported.name);
     }
     struct field *field = catalog_add_field(reception->catalog, reception->reported.name, error);
     if (!field) {
