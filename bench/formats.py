@@ -117,7 +117,9 @@ def tfrecord_shards(folder: Path, pictures: NDArray[np.uint8]) -> Case:
                 writer.write(example.SerializeToString())
 
     def parse(record: Any) -> Any:
-        features = tf.io.parse_single_example(record, {"image": tf.io.FixedLenFeature((), "string")})
+        features = tf.io.parse_single_example(
+            record, {"image": tf.io.FixedLenFeature((), "string")}
+        )
         return tf.io.decode_jpeg(features["image"], dct_method="INTEGER_ACCURATE")
 
     def read() -> Any:
@@ -151,7 +153,10 @@ def hdf5_file(folder: Path, pictures: NDArray[np.uint8]) -> Case:
     with h5py.File(folder / "data.h5", "w") as file:
         file.create_dataset("data", data=pictures, chunks=(8, SIDE, SIDE, 3), compression=1)
     return Case(
-        folder / "data.h5", "data", "h5py", lambda: in_batches(h5py.File(folder / "data.h5")["data"])
+        folder / "data.h5",
+        "data",
+        "h5py",
+        lambda: in_batches(h5py.File(folder / "data.h5")["data"]),
     )
 
 

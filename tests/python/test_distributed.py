@@ -110,10 +110,6 @@ def _environment():
         # PyTorch looks up the names of its peers' addresses, for which no name server is needed.
         patch.setenv("RES_OPTIONS", "attempts:0")
         patch.setenv("OMP_NUM_THREADS", "1")
-        if sys.dont_write_bytecode:
-            # Otherwise each process may compile PyTorch anew.
-            patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
-            patch.setenv("PYTHONPYCACHEPREFIX", sys.pycache_prefix or str(ROOT / "build/bytecode"))
         yield
 
 

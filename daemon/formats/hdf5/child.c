@@ -57,8 +57,7 @@ static int spawn(pid_t *process, int file, int pipe)
 
 bool hdf5_child_start(struct hdf5_child *child, const struct source *source, struct error *error)
 {
-    /* Were it ignored, as a parent may leave it, the child's number could pass to another process.
-     */
+    /* Were it ignored, as a parent may leave it, the child's number could pass to another. */
     signal(SIGCHLD, SIG_DFL);
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0) {
