@@ -1,0 +1,76 @@
+"""The keywords that `open` and `publish` take for a table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from gpufeed._checks import whole
+from gpufeed._errors import ArgumentError
+from gpufeed._tables.spelling import GAPS
+
+_FOR_ANY_TABLE = ("label", "classes")
+
+
+class Options(NamedTuple):
+    """None leaves the choice to the reader."""
+
+    label: str | None = None
+    classes: tuple[str, ...] | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    quote: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    skip: int | None = None
+    """Lines above the header."""
+    footer: int | None = None
+    """Rows below the data."""
+    missing: tuple[str, ...] | None = None
+    text: tuple[str, ...] | None = None
+    """Columns that are text, whatever they look like."""
+    day_first: bool | None = None
+
+    @staticmethod
+    def check(given: Mapping[str, Any]) -> Options:
+        for name in given:
+            if name not in Options._fields:
+                known = ", ".join(Options._fields)
+                raise ArgumentError(f"a table has no option {name!r}; it has {known}")
+        if given.get("header", False) is None:
+            # It is how pandas says that there is none, so it must not pass for the default.
+            given = {**given, "header": False}
+        return Options(
+            **{name: _check(name, value) for name, value in given.items() if value is not None}
+        )
+
+    def gaps(self) -> list[str]:
+        return ["", *(GAPS if self.missing is None else self.missing)]
+
+    def refuse_those_for_csv(self) -> None:
+        for name, value in self._asdict().items():
+            if value is not None and name not in _FOR_ANY_TABLE:
+                raise ArgumentError(f"the option {name!r} is for CSV files only")
+
+
+def _check(name: str, value: Any) -> Any:
+    if name in ("skip", "footer"):
+        return whole(name, value, 0, 2**31)
+    if name in ("classes", "missing", "text"):
+        is_single = isinstance(value, str) or not isinstance(value, Iterable)
+        texts = tuple(map(str, [value] if is_single else value))
+        if name == "classes" and (is_single or len(set(texts)) < len(texts) or not texts):
+            raise ArgumentError(f"classes must be a list of different names, not {value!r:.80}")
+        return texts
+    is_text = isinstance(value, str)
+    is_mark = is_text and len(value) == 1 and value.isascii() and value not in "\0\r\n"
+    is_valid, wanted = {
+        "label": (is_text, "a column's name"),
+        "separator": (is_mark and value != '"', "one ASCII character"),
+        "decimal": (is_text and value in (".", ","), '"." or ","'),
+        "quote": (is_text and value in ('"', "'", ""), "a quotation mark, or '' for none"),
+        "encoding": (is_text, "an encoding's name"),
+    }.get(name, (isinstance(value, bool), "True or False"))
+    if not is_valid:
+        raise ArgumentError(f"{name} must be {wanted}, not {value!r}")
+    return value

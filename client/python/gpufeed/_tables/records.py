@@ -1,0 +1,120 @@
+"""A CSV file's text, and its rows as Python's reader sees them, which knows their lines."""
+
+import contextlib
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from gpufeed._errors import ArgumentError, DataError
+from gpufeed._tables.failures import shown
+
+# Past what gzip can reach. Small files are exempt.
+EXPANSION_MAX = 1100
+EXPANSION_EXEMPT_BYTES = 256 << 20
+CELL_LETTERS_MAX = 64 << 20
+
+_COMPRESSIONS = {
+    rb"\x1f\x8b": "gzip",
+    rb"BZh[1-9](1AY|\x17rE)": "bz2",
+    rb"\x28\xb5\x2f\xfd": "zstd",
+    rb"\x04\x22\x4d\x18": "lz4",
+}
+_OTHER_FORMATS = {
+    b"PK\3\4": "a zip file or an Excel workbook",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"PAR1\x15": "a Parquet file",
+    b"version https://git-lfs": "a Git LFS pointer",
+    b"<!DOCTYPE": "a web page",
+    b"<!doctype": "a web page",
+    b"<html": "a web page",
+}
+
+
+class Record(NamedTuple):
+    line: int
+    """Where it starts, counted from 1."""
+    cells: list[str]
+
+
+def _expanded(path: bytes, stored: bytes) -> bytes:
+    codec = next((name for mark, name in _COMPRESSIONS.items() if re.match(mark, stored)), None)
+    if codec is None:
+        return stored
+    limit = max(EXPANSION_MAX * len(stored), EXPANSION_EXEMPT_BYTES)
+    text = io.BytesIO()
+    with pa.input_stream(pa.py_buffer(stored), codec) as stream:
+        while text.write(stream.read(1 << 22)):
+            if text.tell() > limit:
+                raise DataError(
+                    f"{shown(path)} expands more than {EXPANSION_MAX} times; unpack it first"
+                )
+    return text.getvalue()
+
+
+def read_text(path: bytes, encoding: str | None) -> bytes:
+    """As UTF-8, with no byte-order mark."""
+    with open(path, "rb") as file:
+        data = _expanded(path, file.read())
+    for mark, kind in _OTHER_FORMATS.items():
+        if data[:256].lstrip().startswith(mark):
+            raise DataError(f"{shown(path)} is {kind}, not CSV")
+    encoding = encoding or json.detect_encoding(data)
+    if encoding == "utf-8" and data.isascii():
+        return data
+    try:
+        return data.decode(encoding).removeprefix("\ufeff").encode()
+    except LookupError:
+        raise ArgumentError(f"there is no encoding {encoding!r}") from None
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise DataError(
+            f"{shown(path)}: line {line}: {error.object[error.start : error.end]!r} is not "
+            f'{encoding}; pass its encoding, as in encoding="cp1252"'
+        ) from None
+
+
+@contextlib.contextmanager
+def long_cells() -> Iterator[None]:
+    """Python's limit, which is the whole process's, is below the length of many a document."""
+    before = csv.field_size_limit(CELL_LETTERS_MAX)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
+
+
+def records(
+    text: bytes, separator: str, quote: str, skip: int = 0, *, strict: bool = False
+) -> Iterator[Record]:
+    """The rows below the first `skip` lines that are not empty, with their cells trimmed."""
+    last = ""
+
+    def lines() -> Iterator[str]:
+        nonlocal last
+        for number, last in enumerate(io.TextIOWrapper(io.BytesIO(text), "utf-8", newline="")):
+            if number >= skip:
+                yield last.replace("\0", "")
+
+    reader = csv.reader(
+        lines(),
+        delimiter=separator,
+        quotechar=quote or None,
+        quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=strict,
+    )
+    line = skip + 1
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            # Writers put "" for a gap in a file of one column.
+            if any(cells) or last.strip() == 2 * quote != "":
+                yield Record(line, cells)
+            line = skip + reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(f"line {line}: {error}") from None
