@@ -22,7 +22,7 @@ def plain(field):
     if isinstance(field, Codes):
         return "text", np.array([*field.classes, None], object)[field.codes].tolist()
     if isinstance(field, Ragged | Images):
-        items, offsets = field
+        items, offsets = field[:2]
         assert (offsets.dtype, offsets[0], offsets[-1]) == (np.int64, 0, len(items))
         kind, _ = plain(items)
         kind = "images" if isinstance(field, Images) else f"ragged {kind}"

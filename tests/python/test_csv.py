@@ -324,12 +324,12 @@ def test_limits(save, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"sep": ";"}, "no option 'sep'; it has label, classes, separator"),
+        ({"sep": ";"}, "no option 'sep'; it has label, classes, .*separator"),
         ({"separator": "::"}, "separator must be one ASCII character"),
         ({"decimal": ";"}, "decimal must be"),
         ({"header": 0}, "header must be True or False, not 0"),
         ({"skip": -1}, "skip must be at least 0"),
-        ({"classes": ["a", "a"]}, "different names"),
+        ({"classes": ["a", "a"]}, "each only once"),
         ({"encoding": "utf-9"}, "no encoding 'utf-9'"),
         ({"text": ["nome"]}, "no column 'nome'"),
     ],

@@ -15,10 +15,10 @@ _INSTALL = 'run: pip install "gpufeed[tables]"'
 
 
 def columns(
-    source: Any, fields: Mapping[str, str] | None, options: Mapping[str, Any]
+    source: Any, fields: Mapping[str, str] | None, options: Mapping[str, Any] | Options
 ) -> dict[str, Any]:
     """A table's fields, as `publish` takes them. `fields` is None or {new name: stored name}."""
-    checked = Options.check(options)
+    checked = options if isinstance(options, Options) else Options.check(options)
     try:
         import pyarrow
     except ImportError as error:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from gpufeed._checks import whole
+from gpufeed._checks import class_names, whole
 from gpufeed._errors import ArgumentError
 from gpufeed._tables.spelling import GAPS
 
-_FOR_ANY_TABLE = ("label", "classes")
+_FOR_ANY_TABLE = ("label", "classes", "mode", "exif")
 
 
 class Options(NamedTuple):
@@ -17,6 +17,8 @@ class Options(NamedTuple):
 
     label: str | None = None
     classes: tuple[str, ...] | None = None
+    mode: str | None = None
+    exif: bool | None = None
     separator: str | None = None
     decimal: str | None = None
     quote: str | None = None
@@ -37,12 +39,7 @@ class Options(NamedTuple):
             if name not in Options._fields:
                 known = ", ".join(Options._fields)
                 raise ArgumentError(f"a table has no option {name!r}; it has {known}")
-        if given.get("header", False) is None:
-            # It is how pandas says that there is none, so it must not pass for the default.
-            given = {**given, "header": False}
-        return Options(
-            **{name: _check(name, value) for name, value in given.items() if value is not None}
-        )
+        return Options(**{name: _check(name, value) for name, value in given.items()})
 
     def gaps(self) -> list[str]:
         return ["", *(GAPS if self.missing is None else self.missing)]
@@ -56,16 +53,16 @@ class Options(NamedTuple):
 def _check(name: str, value: Any) -> Any:
     if name in ("skip", "footer"):
         return whole(name, value, 0, 2**31)
-    if name in ("classes", "missing", "text"):
+    if name == "classes":
+        return class_names(value)
+    if name in ("missing", "text"):
         is_single = isinstance(value, str) or not isinstance(value, Iterable)
-        texts = tuple(map(str, [value] if is_single else value))
-        if name == "classes" and (is_single or len(set(texts)) < len(texts) or not texts):
-            raise ArgumentError(f"classes must be a list of different names, not {value!r:.80}")
-        return texts
+        return tuple(sorted(map(str, [value] if is_single else value)))
     is_text = isinstance(value, str)
     is_mark = is_text and len(value) == 1 and value.isascii() and value not in "\0\r\n"
     is_valid, wanted = {
         "label": (is_text, "a column's name"),
+        "mode": (is_text, "the name of a mode"),
         "separator": (is_mark and value != '"', "one ASCII character"),
         "decimal": (is_text and value in (".", ","), '"." or ","'),
         "quote": (is_text and value in ('"', "'", ""), "a quotation mark, or '' for none"),

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpufeed._errors import ArgumentError, DataError
-from gpufeed._foreign import Codes
+from gpufeed._foreign import Codes, Images
 from gpufeed._tables.arrays import Leaf, convert, feature_of, leaves
 from gpufeed._tables.columnar import read_columnar
 from gpufeed._tables.delimited import read_delimited
@@ -19,6 +19,8 @@ from gpufeed._tables.options import Options
 from gpufeed._tables.recognition import files_of, kind_of
 from gpufeed._tables.table import WAY_OUT, Table, find_name, listed
 
+# As in the daemon.
+FIELDS_MAX = 4096
 _INDEX = re.compile(r"__index_level_\d+__")
 
 
@@ -111,7 +113,25 @@ def _with_classes(where: str, column: Any, classes: tuple[str, ...]) -> Codes:
     return Codes(renumbered[column.codes], classes)
 
 
+def _with_image_options(
+    table: Table, columns: Mapping[str, Any], options: Options
+) -> dict[str, Images]:
+    images = {
+        name: column._replace(mode=options.mode or column.mode, exif=bool(options.exif))
+        for name, column in columns.items()
+        if isinstance(column, Images)
+    }
+    if not images:
+        raise ArgumentError(f"{table.name}: mode= and exif= are for images, and no field has any")
+    return images
+
+
 def _named(table: Table, fields: Mapping[str, str]) -> dict[str, Any]:
+    if len(fields) > FIELDS_MAX:
+        raise DataError(
+            f"{table.name}: a dataset has at most {FIELDS_MAX} fields, not {len(fields)}; pass "
+            "label= to gather the columns in one, or choose some with fields="
+        )
     found = _read(table, list(fields.values()))
     named = {}
     for new, stored in fields.items():
@@ -157,6 +177,8 @@ def select(source: Any, fields: Mapping[str, str] | None, options: Options) -> d
         name = "label" if "label" in chosen else coded[0]
         where = f"{table.name}: column {options.label or name!r}"
         chosen[name] = _with_classes(where, chosen[name], options.classes)
+    if options.mode or options.exif:
+        chosen |= _with_image_options(table, chosen, options)
     if options.label is not None and fields and not names_columns:
         return {new: chosen[stored] for new, stored in fields.items()}
     return chosen
