@@ -92,6 +92,18 @@ static PyObject *drop(PyObject *module, PyObject *arguments)
     return take_json(status, json);
 }
 
+static PyObject *client_status(PyObject *module, PyObject *arguments)
+{
+    gf_client *client = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&", to_client, &client)) {
+        return NULL;
+    }
+    gf_status status = GF_OK;
+    char *json = NULL;
+    UNLOCKED(status, gf_client_status(client, &json));
+    return take_json(status, json);
+}
+
 static PyObject *find_device(PyObject *module, PyObject *arguments)
 {
     const char *name = NULL;
@@ -133,6 +145,7 @@ static PyObject *collect(PyObject *module, PyObject *unused)
 static PyMethodDef functions[] = {
     {"connect", connect_client, METH_VARARGS, NULL},
     {"drop", drop, METH_VARARGS, NULL},
+    {"status", client_status, METH_VARARGS, NULL},
     {"find_device", find_device, METH_VARARGS, NULL},
     {"device_of", device_of, METH_O, NULL},
     {"wait", wait_for_device, METH_VARARGS, NULL},

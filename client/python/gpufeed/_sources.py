@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import grp
 import os
 import struct
@@ -19,7 +20,9 @@ from gpufeed._dataset import Dataset
 from gpufeed._errors import ArgumentError, DataError, NotFoundError
 from gpufeed._field import Field
 from gpufeed._foreign import coded, is_array, locate
-from gpufeed._paths import PATH, expand, is_path_list, target_of
+from gpufeed._paths import PATH, Target, expand, is_path_list, target_of
+from gpufeed._tables import columns, is_table
+from gpufeed._tables.sharing import drop_shared, open_shared, table_files
 
 Fields = Sequence[str] | Mapping[str, str] | None
 Groups = str | int | Iterable[str | int] | None
@@ -34,19 +37,28 @@ def open(
 
     Args:
         source: A published or configured name ("./name" is always a path); a file, folder, glob or
-            brace pattern; a list of files; or a dict from field name to any of these, to an array,
-            or to an open dataset of one field.
+            brace pattern; a list of files; a table in memory; or a dict from field name to files,
+            to an array, or to an open dataset of one field.
         fields: A list of fields to select, or {new: stored} to select and rename.
         device: "cuda", "cuda:N" or "cpu". By default it is settled at first use: the GPU of the
             current CUDA context, else the first GPU, else the CPU.
         options: How to read the files. For images `mode` ("rgb", "gray" or "native") and `exif`;
             `classes`, to number labels by; for tokens `window`, `stride` and `dtype`; `split` for
-            a folder of TFRecord files; `scaled=False` for NIfTI's stored values.
+            a folder of TFRecord files; `scaled=False` for NIfTI's stored values; for a table
+            `label`, and for CSV `separator`, `decimal`, `quote`, `encoding`, `header`, `skip`,
+            `footer`, `missing`, `text` and `day_first`.
     """
     device = None if device is None else str(device)
+    if options.get("header", False) is None:
+        # It is how pandas says that there is none, so it must not pass for the default.
+        options["header"] = False
     options = {name: value for name, value in options.items() if value is not None}
-    daemon = connect(_socket_of(source))
-    if isinstance(source, Mapping):
+    is_in_memory = _is_frame(source)
+    daemon = connect("" if is_in_memory else _socket_of(source))
+    if is_in_memory:
+        data = columns(source, _names(_selection(fields)), options)
+        dataset = Dataset(daemon, _publish_table(daemon, b"", data), device)
+    elif isinstance(source, Mapping):
         dataset = _join(daemon, _select(source, fields), device, options)
     else:
         dataset = _open_files(daemon, source, _selection(fields), device, options)
@@ -57,11 +69,12 @@ def open(
 
 def publish(
     name: str,
-    data: Mapping[str, Any],
+    data: Any,
     *,
     device: str | None = None,
     replace: bool = False,
     groups: Groups = None,
+    **options: Any,
 ) -> Dataset:
     """Copies arrays into the daemon's cache, where any process can open them by name.
 
@@ -71,12 +84,21 @@ def publish(
         name: What to open it as, until `drop` or the daemon's exit.
         data: A dict of arrays of one length: anything with DLPack or an array interface. Arrays on
             a GPU are copied on the GPU. Strings become int64 codes into the sorted `classes`.
+            Or a table: a DataFrame, an Arrow table or a Hugging Face dataset.
         device: Where to cache it. By default the arrays' GPU, and otherwise as for `open`.
         replace: Let other content take the name over. Open datasets keep the old.
         groups: Names or ids of groups whose members may open it too, on a daemon that is shared.
+        options: For a table, `fields` and the options that `open` takes.
     """
+    options = {key: value for key, value in options.items() if value is not None}
+    if _is_frame(data):
+        data = columns(data, _names(_selection(options.pop("fields", None))), options)
+    elif options:
+        raise ArgumentError(f"the option {next(iter(options))!r} is for a table only")
     if not isinstance(data, Mapping) or not data:
-        raise ArgumentError('data must be a dict of arrays, as in {"image": x, "label": y}')
+        raise ArgumentError(
+            'data must be a dict of arrays, as in {"image": x, "label": y}, or a table'
+        )
     return _publish(connect(), encode("the name", name), data, device, replace, _group_ids(groups))
 
 
@@ -85,7 +107,13 @@ def drop(name: Any) -> None:
 
     Datasets that are open go on, and published data lives until the last of them is closed.
     """
-    _core.drop(connect().handle, os.path.expanduser(encode("the name", name)))
+    daemon = connect()
+    target = os.path.expanduser(encode("the name", name))
+    try:
+        _core.drop(daemon.handle, target)
+    except NotFoundError:
+        if not drop_shared(daemon, target):
+            raise
 
 
 def _group_ids(groups: Groups) -> bytes:
@@ -115,7 +143,7 @@ def _publish(
     if device is None and gpus:
         device = device_name(gpus[0])
 
-    columns = tuple(
+    layouts = tuple(
         (key, array.address, array.device, array.dtype, array.shape, array.strides)
         for key, array in arrays.items()
     )
@@ -124,9 +152,25 @@ def _publish(
         for array in arrays.values()
     )
     handle = _core.publish(
-        daemon.handle, name, columns, details, find_device(device), replace, groups
+        daemon.handle, name, layouts, details, find_device(device), replace, groups
     )
     return Dataset(daemon, handle, None if device is None else str(device))
+
+
+# ---- Tables ----
+
+
+def _is_frame(value: Any) -> bool:
+    return not isinstance(value, bytes | list | tuple) and is_table(value)
+
+
+def _names(selection: Selection) -> dict[str, str] | None:
+    return {os.fsdecode(new): os.fsdecode(old) for new, old in selection} or None
+
+
+def _publish_table(daemon: Daemon, name: bytes, data: Mapping[str, Any]) -> _core.DatasetHandle:
+    """On the host, since published data never gives way, and its copy on a GPU does."""
+    return _publish(daemon, name, data, "cpu", replace=False)._open_handle()
 
 
 # ---- Files ----
@@ -164,19 +208,29 @@ def _texts(name: str, value: Any) -> list[bytes]:
 def _open_files(
     daemon: Daemon, source: Any, selection: Selection, device: str | None, options: Options
 ) -> Dataset:
-    settings = tuple(
-        (encode("an option's name", name), text)
-        for name, value in options.items()
-        for text in _texts(name, value)
-    )
+    def open_table(origin: Target, files: Target) -> _core.DatasetHandle:
+        publisher = functools.partial(_publish_table, daemon)
+        return open_shared(daemon, origin, files, _names(selection), options, publisher)
+
+    def open_in_daemon(target: Target) -> _core.DatasetHandle:
+        settings = tuple(
+            (encode("an option's name", name), text)
+            for name, value in options.items()
+            for text in _texts(name, value)
+        )
+        return _core.open(daemon.handle, target, selection, settings)
+
+    target = target_of(source)
+    if table := table_files(daemon, target):
+        return Dataset(daemon, open_table(target, table), device)
     try:
-        handle = _core.open(daemon.handle, target_of(source), selection, settings)
+        handle = open_in_daemon(target)
     except NotFoundError:
         # Only now, because a real name may have brackets in it.
         matches = expand(source)
         if matches is None:
             raise
-        handle = _core.open(daemon.handle, matches, selection, settings)
+        handle = open_table(target, matches) if is_table(matches) else open_in_daemon(matches)
     dataset = Dataset(daemon, handle, device)
     dataset._is_sorted = isinstance(source, PATH)
     return dataset
