@@ -131,8 +131,9 @@ def nested(depth):
         ([2**53 + 1, None], "would round 9007199254740993"),
         (nested(65), "more than 64 deep"),
         ([{}, {}], "struct of nothing"),
+        (["a\0b", "a"], "NUL characters"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_column_that_cannot_be_served_matters_only_if_selected(values, cause):
     table = pa.table({"good": [1, 2], "odd": values})
@@ -303,6 +304,13 @@ def test_other_refusals(tmp_path):
         read(path)
     with pytest.raises(gpufeed.ArgumentError, match="'decimal' is for CSV files only"):
         read(path, decimal=",")
+
+
+def test_fields_must_differ_in_name():
+    with pytest.raises(gpufeed.ArgumentError, match="two fields would be named 'a/b'"):
+        read(pa.table({"a": [{"b": 1}], "a/b": [2]}))
+    with pytest.raises(gpufeed.ArgumentError, match="take the name 'a_length'"):
+        read(pa.table({"a": [[1], []], "a_length": [1, 0]}))
 
 
 def test_a_pickled_type_is_not_loaded(tmp_path):

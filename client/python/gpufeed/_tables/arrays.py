@@ -123,6 +123,8 @@ def _images(values: pa.ChunkedArray) -> Images:
 
 
 def _codes(places: pa.Array | pa.ChunkedArray, classes: pa.Array) -> Codes:
+    if pc.any(pc.match_substring(classes, "\0")).as_py():
+        raise ValueError("its text has NUL characters, which a class's name cannot have")
     return Codes(places.fill_null(-1).to_numpy().astype(np.int64), tuple(classes.to_pylist()))
 
 

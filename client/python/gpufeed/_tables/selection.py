@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpufeed._errors import ArgumentError, DataError
-from gpufeed._foreign import Codes, Images
+from gpufeed._foreign import Codes, Images, Ragged
 from gpufeed._tables.arrays import Leaf, convert, feature_of, leaves
 from gpufeed._tables.columnar import read_columnar
 from gpufeed._tables.delimited import read_delimited
@@ -142,6 +142,12 @@ def _named(table: Table, fields: Mapping[str, str]) -> dict[str, Any]:
                     "fields={new: stored}"
                 )
             named[new + member] = column
+    for name, column in named.items():
+        if isinstance(column, Ragged) and f"{name}_length" in named:
+            raise ArgumentError(
+                f"{table.name}: the lengths of {name!r} take the name '{name}_length'; rename the "
+                "column that has it with fields={new: stored}, or leave it out"
+            )
     return named
 
 
