@@ -28,7 +28,7 @@ bool codec_byte_swap(const struct encoding *encoding, struct payload *payload, s
 {
     (void)error;
     /* A complex number is two floats, and the real one stays first. */
-    const struct dtype_traits *type = &dtypes[encoding->shape.dtype];
+    const struct dtype_traits *type = &dtypes[encoding_stored_type(encoding)];
     uint32_t word_bytes = type->kind == KIND_COMPLEX ? type->size / 2 : type->size;
 
     void *words = payload->buffer.data;

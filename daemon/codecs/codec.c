@@ -24,6 +24,11 @@ bool encoding_has(const struct encoding *encoding, codec *step)
     return false;
 }
 
+enum dtype encoding_stored_type(const struct encoding *encoding)
+{
+    return encoding_has(encoding, codec_scale) ? encoding->stored_type : encoding->shape.dtype;
+}
+
 bool encoding_decode(const struct encoding *encoding, struct payload *payload, struct error *error)
 {
     for (size_t place = 0; place < CODECS_MAX && encoding->chain[place]; place++) {

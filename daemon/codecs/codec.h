@@ -62,7 +62,7 @@ struct encoding {
     enum image_mode mode;
     bool applies_exif;
 
-    /* A codec that scales makes `stored_type * slope + intercept` of each element. */
+    /* codec_scale makes `stored_type * slope + intercept` of each element. */
     enum dtype stored_type;
     double slope;
     double intercept;
@@ -71,6 +71,9 @@ struct encoding {
 void encoding_add(struct encoding *encoding, codec *step);
 bool encoding_has(const struct encoding *encoding, codec *step);
 
+/* The elements' type for the codecs that come before any scaling. */
+enum dtype encoding_stored_type(const struct encoding *encoding);
+
 MUST_CHECK bool encoding_decode(const struct encoding *encoding, struct payload *payload,
                                 struct error *error);
 
@@ -78,9 +81,11 @@ MUST_CHECK bool encoding_decode(const struct encoding *encoding, struct payload 
 MUST_CHECK bool payload_check_size(const struct payload *payload, uint64_t bytes,
                                    struct error *error);
 
+codec codec_gunzip;    /* the kept bytes of a whole gzip file */
 codec codec_member;    /* one member of an array of records */
 codec codec_byte_swap; /* big-endian elements */
 codec codec_transpose; /* Fortran order, over the axis of rows too */
+codec codec_scale;     /* to float64 or complex128 */
 codec codec_image;     /* an image file, told by its content */
 
 /* Whether these are the first bytes of a kind of image that codec_image knows. */
