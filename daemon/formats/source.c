@@ -114,7 +114,7 @@ static bool is_gzipped(const struct source *source)
     bool is_raw = listing->options.given & OPTION_DTYPE &&
                   !name_ends_with(*name ? name : listing->root, ".gz");
     bool is_in_store = listing->folder_format && listing->folder_format->markers;
-    return source_begins(source, "\x1f\x8b") && !is_raw && !is_in_store &&
+    return source_begins(source, "\x1f\x8b\x08") && !is_raw && !is_in_store &&
            !tfrecord_is_plain(source);
 }
 

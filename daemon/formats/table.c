@@ -11,7 +11,9 @@
     X(tfrecord)    \
     X(webdataset)  \
     X(npy)         \
+    X(safetensors) \
     X(tokens)      \
+    X(nifti)       \
     X(npz)         \
     X(idx)         \
     X(zarr)        \
