@@ -33,10 +33,16 @@ target_compile_definitions(test_fuzz_seeds PRIVATE SEEDS="${seed_folder}")
 # Built without libFuzzer too, for the linter.
 add_library(mutator OBJECT mutate.c)
 target_link_libraries(mutator PUBLIC fuzzing)
+add_library(file_players OBJECT bundle.c datasets.c files.c mend.c pictures.c)
+target_link_libraries(file_players PUBLIC formats kernels PkgConfig::CMOCKA)
 
 if(GPUFEED_SANITIZE MATCHES fuzzer)
   add_executable(fuzz_protocol)
   target_link_libraries(fuzz_protocol PRIVATE mutator)
   target_link_options(fuzz_protocol PRIVATE -fsanitize=fuzzer)
   add_dependencies(fuzz_protocol simulated_cuda)
+
+  add_executable(fuzz_files)
+  target_link_libraries(fuzz_files PRIVATE file_players)
+  target_link_options(fuzz_files PRIVATE -fsanitize=fuzzer)
 endif()
