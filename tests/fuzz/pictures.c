@@ -65,7 +65,7 @@ void play_jpeg(uint8_t *bytes, size_t size)
     end();
 }
 
-static void decode_image(const uint8_t *bytes, size_t size, enum image_mode mode, bool applies_exif)
+static bool decode_image(const uint8_t *bytes, size_t size, enum image_mode mode, bool applies_exif)
 {
     struct encoding encoding = {
         .shape = mode == IMAGE_GRAY ? gray : rgb,
@@ -73,20 +73,27 @@ static void decode_image(const uint8_t *bytes, size_t size, enum image_mode mode
         .applies_exif = applies_exif,
     };
     begin(bytes, size);
-    if ((mode != IMAGE_NATIVE || image_native_shape(&payload.buffer, &encoding.shape, &error)) &&
-        codec_image(&encoding, &payload, &error)) {
+    const bool is_decoded =
+        (mode != IMAGE_NATIVE || image_native_shape(&payload.buffer, &encoding.shape, &error)) &&
+        codec_image(&encoding, &payload, &error);
+    if (is_decoded) {
         check_decoded(&encoding.shape, &payload);
-    } else {
-        check_refusal(&error);
     }
+    assert(is_decoded || error.code != ERROR_NONE);
     end();
+    return is_decoded;
 }
 
+/* A sound image of floats is refused in all modes but one. */
 void play_image(uint8_t *bytes, size_t size)
 {
     mend_pngs(bytes, size);
+    bool is_decoded = false;
     for (enum image_mode mode = IMAGE_RGB; mode <= IMAGE_NATIVE; mode++) {
-        decode_image(bytes, size, mode, false);
-        decode_image(bytes, size, mode, true);
+        is_decoded |= decode_image(bytes, size, mode, false);
+        is_decoded |= decode_image(bytes, size, mode, true);
+    }
+    if (!is_decoded) {
+        check_refusal(&error);
     }
 }

@@ -90,6 +90,8 @@ def images_seeds(folder):
     yield plain[:30] + b"\1" + plain[31:start] + b"\x09\1\0\0\0\4\1\2\3\4\0\2\1\1\0\1"
     for mode in ["1", "L", "P", "RGBA", "CMYK", "YCbCr", "I;16", "I", "F"]:
         yield encoded(picture(mode), "TIFF")
+    for mode in ["L", "RGB", "I;16"]:
+        yield encoded(picture(mode), "PPM")
     for compression in ["tiff_lzw", "tiff_adobe_deflate", "packbits", "jpeg"]:
         yield encoded(picture(), "TIFF", compression=compression)
     yield encoded(picture("1"), "TIFF", compression="group4")
