@@ -6,6 +6,7 @@
 #include "tests/fuzz/files.h"
 
 #include "base/memory.h"
+#include "daemon/formats/hdf5/scanner/main.h"
 #include "tests/fuzz/fuzzer.h"
 
 #include <assert.h>
@@ -18,6 +19,15 @@
 const char *__asan_default_options(void) // NOLINT(bugprone-reserved-identifier,cert-dcl*)
 {
     return "allocator_may_return_null=1:max_allocation_size_mb=256";
+}
+
+/* HDF5's scanner is this same program, started again. libFuzzer sees none of its coverage. */
+int LLVMFuzzerInitialize(int *count, char ***arguments)
+{
+    if (*count > 1 && !strcmp((*arguments)[1], HDF5_SCANNER_ARGUMENT)) {
+        hdf5_scanner_main();
+    }
+    return 0;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
