@@ -1,7 +1,7 @@
 """A first read of each format, from the page cache, beside its usual Python reader.
 
-Each run has a new daemon, and counts from `open` to the last batch of one epoch, in stored order, on
-the device. The peers have the same cores. It needs the writers that the tests use.
+Each run has a new daemon, and counts from `open` to the last batch of one epoch, in stored order,
+on the device. The peers have the same cores. It needs the writers that the tests use.
 """
 
 import io
@@ -186,7 +186,11 @@ def npy_files(folder: Path, pictures: NDArray[np.uint8]) -> Case:
     paths = [folder / f"{shard:03}.npy" for shard in range(SHARDS)]
     for path, share in zip(paths, np.array_split(pictures, SHARDS), strict=True):
         np.save(path, share)
-    return Case(folder, "data", "NumPy", lambda: [np.concatenate(list(map(np.load, paths)))])
+
+    def read() -> Batches:
+        yield from in_batches(np.concatenate(list(map(np.load, paths))))
+
+    return Case(folder, "data", "NumPy", read)
 
 
 def token_file(folder: Path, pictures: NDArray[np.uint8]) -> Case:
@@ -225,7 +229,8 @@ def ours(case: Case, device: str) -> Iterator[torch.Tensor]:
 
 
 def theirs(case: Case, device: str) -> Iterator[torch.Tensor]:
-    return (torch.from_numpy(batch).to(device) for batch in case.read())
+    for batch in case.read():
+        yield torch.from_numpy(batch).to(device)
 
 
 def seconds_for(batches: Iterator[torch.Tensor], device: str) -> float:

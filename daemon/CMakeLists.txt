@@ -40,6 +40,14 @@ target_link_libraries(program PRIVATE server client)
 
 if(SKBUILD)
   install(TARGETS program DESTINATION gpufeed/bin)
+  set(notices gpufeed/notices)
 else()
   install(TARGETS program)
+  set(notices ${CMAKE_INSTALL_DOCDIR})
 endif()
+
+# What is linked statically asks that its notice go with it.
+foreach(library libarchive libhdf5)
+  install(FILES /usr/share/doc/${library}-dev/copyright RENAME ${library}.copyright
+          DESTINATION ${notices} OPTIONAL)
+endforeach()

@@ -1,6 +1,6 @@
 #include "daemon/feed/indexing.h"
 
-#include "daemon/codecs/jpeg_indexer.h"
+#include "daemon/codecs/images/jpeg_indexer.h"
 
 enum {
     ALIGNMENT = 16

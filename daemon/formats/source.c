@@ -2,8 +2,8 @@
 
 #include "base/memory.h"
 #include "base/size.h"
+#include "daemon/formats/shards/tfrecord.h"
 #include "daemon/formats/table.h"
-#include "daemon/formats/tfrecord.h"
 #include "daemon/io/stamp.h"
 
 #include <errno.h>

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "daemon/codecs/codec.h"
-#include "daemon/codecs/jpeg_indexer.h"
+#include "daemon/codecs/images/jpeg_indexer.h"
 #include "kernels/host/kernels.h"
 #include "kernels/jpeg_colour.h"
 #include "tests/simulated_cuda/jpeg.h"

@@ -69,7 +69,7 @@ def _matches(pattern: bytes) -> list[bytes]:
     paths = list(itertools.islice(_unbrace(pattern), _EXPANSIONS_MAX + 1))
     if len(paths) > _EXPANSIONS_MAX:
         raise ArgumentError(f"{os.fsdecode(pattern)!r} stands for over {_EXPANSIONS_MAX:,} names")
-    found = []
+    found: list[bytes] = []
     for path in paths:
         is_plain = glob.escape(path) == path or os.path.lexists(path)
         matches = [path] if is_plain else sorted(glob.glob(path, recursive=True))

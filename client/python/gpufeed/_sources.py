@@ -192,7 +192,7 @@ def _dtype_name(dtype: Any) -> str:
         stored = np.dtype(dtype)
     except TypeError:
         return str(dtype).removeprefix("torch.")
-    return stored.name if stored.isnative else stored.str
+    return str(stored.name if stored.isnative else stored.str)
 
 
 def _texts(name: str, value: Any) -> list[bytes]:

@@ -25,7 +25,7 @@ static uint64_t address_bytes_in_use(void)
     return strtoul(pages, NULL, 10) * (uint64_t)getpagesize();
 }
 
-static bool lower_limit(unsigned resource, rlim_t most)
+static bool lower_limit(__rlimit_resource_t resource, rlim_t most)
 {
     struct rlimit limit;
     if (getrlimit(resource, &limit) != 0) {

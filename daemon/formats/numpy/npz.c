@@ -1,0 +1,80 @@
+/* A zip file of npy files, as numpy.savez and numpy.savez_compressed write it. */
+#include "daemon/formats/array.h"
+#include "daemon/formats/numpy/npy.h"
+#include "daemon/formats/numpy/zip.h"
+#include "daemon/formats/table.h"
+
+#include <string.h>
+
+static bool add_array(struct catalog *catalog, const struct zip *zip, uint32_t file,
+                      const struct zip_member *member, const char *name, struct error *error)
+{
+    if (member->is_encrypted) {
+        return catalog_add_problem(catalog, name, "is encrypted; save it without a password",
+                                   error);
+    }
+    if (member->method != ZIP_STORED && member->method != ZIP_DEFLATED) {
+        return catalog_add_problem(catalog, name,
+                                   "is compressed by another method than deflate; save it with "
+                                   "numpy.savez or numpy.savez_compressed",
+                                   error);
+    }
+    struct zip_reader reader;
+    if (!zip_reader_open(&reader, zip, member, error)) {
+        return false;
+    }
+    reader.stream.file = file;
+    bool is_done = npy_add_fields(catalog, name, &reader.stream, error);
+    zip_reader_close(&reader);
+    return is_done;
+}
+
+static bool add_next(struct catalog *catalog, struct zip *zip, uint32_t file, struct error *error)
+{
+    struct zip_member member;
+    if (!zip_next(zip, &member, error)) {
+        return false;
+    }
+    /* macOS adds a "._x.npy" with the attributes of each "x.npy" that it zips. */
+    char *name = member.name;
+    if (!format_claims(&format_npy, name) || !strncmp(basename(name), "._", 2)) {
+        catalog->ignored++;
+        return true;
+    }
+    name[strlen(name) - strlen(".npy")] = '\0';
+    return add_array(catalog, zip, file, &member, name, error) ||
+           fail_within(error, "array '%s'", name);
+}
+
+/* A zip file starts with its first member or, if it has none, with its last record. */
+static bool recognizes(const struct source *source)
+{
+    return source_begins(source, "PK\3\4") || source_begins(source, "PK\5\6");
+}
+
+static bool scan(struct catalog *catalog, struct source *source, struct error *error)
+{
+    struct zip zip;
+    if (!zip_open(&zip, source->descriptor, source->size, error)) {
+        return false;
+    }
+    while (zip.entries_left > 0) {
+        if (!add_next(catalog, &zip, source->stream.file, error)) {
+            return false;
+        }
+    }
+    if (catalog->field_count == 0) {
+        return fail(error, ERROR_DATA, "it is a zip file with no npy arrays in it%s",
+                    catalog->ignored ? "; if it holds images or Zarr, unzip it and open the folder"
+                                     : "");
+    }
+    return true;
+}
+
+const struct format format_npz = {
+    .name = "npz",
+    .description = "an npz file",
+    .endings = (const char *const[]){".npz", NULL},
+    .recognizes = recognizes,
+    .scan = scan,
+};
