@@ -1,4 +1,4 @@
-"""A first read of each format, from the page cache, beside its usual Python reader.
+"""A cold read of each format, beside its usual Python reader.
 
 Each run has a new daemon, and counts from `open` to the last batch of one epoch, in stored order,
 on the device. The peers have the same cores. It needs the writers that the tests use.
@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ from PIL import Image
 import gpufeed
 from common import daemon, parser_for, save
 
-RUNS = 3
+RUNS = 5
 CORES = len(os.sched_getaffinity(0))
 SHARDS = max(CORES, 8)
 BATCH_SIZE = 64
@@ -147,6 +148,23 @@ def zarr_store(version: int) -> Callable[[Path, NDArray[np.uint8]], Case]:
     return make
 
 
+def table_file(kind: str) -> Callable[[Path, NDArray[np.uint8]], Case]:
+    def make(folder: Path, pictures: NDArray[np.uint8]) -> Case:
+        import pandas
+
+        numbers = np.random.default_rng(0).integers(0, 10**5, (len(pictures) * 256, 16)) / 100
+        path = folder / f"table.{kind}"
+        getattr(pandas.DataFrame(numbers).add_prefix("x"), f"to_{kind}")(path, index=False)
+
+        def read() -> Batches:
+            frame = getattr(pandas, f"read_{kind}")(path)
+            return in_batches(frame.drop(columns="x0").to_numpy(np.float32), 4096)
+
+        return Case(path, "features", "pandas", read, {"label": "x0"}, batch_size=4096)
+
+    return make
+
+
 def hdf5_file(folder: Path, pictures: NDArray[np.uint8]) -> Case:
     import h5py
 
@@ -219,6 +237,8 @@ CASES = {
     "safetensors": safetensors_file,
     "npy": npy_files,
     "tokens": token_file,
+    "csv": table_file("csv"),
+    "parquet": table_file("parquet"),
 }
 
 
@@ -246,7 +266,14 @@ def whole(batches: Iterator[torch.Tensor]) -> NDArray[Any]:
     return np.concatenate([batch.cpu().numpy().copy() for batch in batches])
 
 
-def compare(case: Case, device: str) -> dict[str, Any]:
+def leave_page_cache(folder: Path) -> None:
+    os.sync()
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def compare(case: Case, device: str, before: Callable[[], None]) -> dict[str, Any]:
     expected = whole(theirs(case, device))
     with daemon():
         assert np.array_equal(whole(ours(case, device)), expected)
@@ -255,7 +282,9 @@ def compare(case: Case, device: str) -> dict[str, Any]:
         with daemon():
             # A daemon that has been running has started its context on the GPU.
             gpufeed.publish("start", {"data": np.zeros(1)}, device=device)
+            before()
             seconds["gpufeed"].append(seconds_for(ours(case, device), device))
+        before()
         seconds[case.peer].append(seconds_for(theirs(case, device), device))
     rates = {
         name: sorted(round(expected.nbytes / run / 1e6) for run in runs)
@@ -271,15 +300,17 @@ def main() -> None:
     parser.add_argument("--device", choices=("cpu", "cuda"), default=default)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
     parser.add_argument("--batches", type=int, default=64, help="of 7 MB each")
+    parser.add_argument("--warm", action="store_true", help="leave the files in the page cache")
     arguments = parser.parse_args()
 
     pictures = make_pictures(arguments.batches * BATCH_SIZE)
     results = {}
     for name in arguments.cases:
         with tempfile.TemporaryDirectory() as folder:
-            results[name] = compare(CASES[name](Path(folder), pictures), arguments.device)
+            before = os.sync if arguments.warm else partial(leave_page_cache, Path(folder))
+            results[name] = compare(CASES[name](Path(folder), pictures), arguments.device, before)
         print(name, results[name], flush=True)
-    save(arguments.output, "formats", results)
+    save(arguments.output, "formats-warm" if arguments.warm else "formats", results)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,9 @@ struct buffer {
     struct ledger *ledger;
 };
 
+/* Sets the process's allocator up for buffers, given the host's budget. */
+void buffers_prepare(uint64_t budget);
+
 /* The bytes are not zeroed. */
 MUST_CHECK bool buffer_create(struct buffer *buffer, struct ledger *ledger, uint64_t size,
                               struct error *error);

@@ -131,7 +131,8 @@ MUST_CHECK struct device *host_device_create(uv_loop_t *loop, struct amount budg
                                              unsigned threads, struct error *error);
 
 /* Gives new host memory huge pages, which are far quicker to fill, to pin and to read at random. */
-void host_populate(uint8_t *address, uint64_t bytes);
+struct segment;
+void host_populate(const struct segment *segment);
 
 /* Makes no context; that waits until the GPU is first used. */
 MUST_CHECK struct device *cuda_device_create(uv_loop_t *loop, int ordinal, struct amount budget,

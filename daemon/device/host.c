@@ -1,7 +1,9 @@
 /* The host as a device: sealed memfds, and kernels that run on the calling thread. */
 #include "base/memory.h"
+#include "daemon/core/buffer.h"
+#include "daemon/core/crew.h"
 #include "daemon/core/memfd.h"
-#include "daemon/device/device.h"
+#include "daemon/device/segment.h"
 #include "kernels/host/kernels.h"
 
 #include <errno.h>
@@ -15,6 +17,8 @@
 #ifndef MADV_COLLAPSE
 #define MADV_COLLAPSE 25 /* Linux 6.1's, which older headers lack */
 #endif
+
+#define SLICE_BYTES (16 * MIB)
 
 enum {
     RESERVED = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE
@@ -81,13 +85,34 @@ static bool host_adopt(struct device *device, uint8_t *address, uint64_t bytes, 
            fail_system(error, errno, "cannot map %s", size_text(bytes).text);
 }
 
+struct population {
+    uint8_t *address;
+    uint64_t bytes;
+    _Atomic uint64_t taken;
+};
+
 /* Unlike MADV_HUGEPAGE, this needs no setting for shared memory. A refusal leaves small pages. */
-void host_populate(uint8_t *address, uint64_t bytes)
+static void *populate_slices(void *context)
 {
-    for (uint64_t offset = 0; offset + HUGE_PAGE_BYTES <= bytes; offset += HUGE_PAGE_BYTES) {
-        address[offset] = 0; /* a range with no page at all is passed over */
+    struct population *population = context;
+    uint64_t first = 0;
+    while ((first = atomic_fetch_add(&population->taken, SLICE_BYTES)) < population->bytes) {
+        const uint64_t end = MIN(first + SLICE_BYTES, population->bytes);
+        for (uint64_t offset = first; offset + HUGE_PAGE_BYTES <= end; offset += HUGE_PAGE_BYTES) {
+            population->address[offset] = 0; /* a range with no page at all is passed over */
+        }
+        (void)madvise(population->address + first, end - first, MADV_COLLAPSE);
     }
-    (void)madvise(address, bytes, MADV_COLLAPSE);
+    return NULL;
+}
+
+/* Clearing the pages takes longer than filling them, and the other workers are waiting for it. */
+void host_populate(const struct segment *segment)
+{
+    struct population population = {segment->address, segment->bytes, 0};
+    const uint64_t slices = divide_up(segment->bytes, SLICE_BYTES);
+    crew_run((unsigned)MIN(slices, pool_threads(segment->device->pool)), populate_slices,
+             &population);
 }
 
 static void host_unmap(struct device *device, uint8_t *address, uint64_t bytes)
@@ -166,5 +191,6 @@ struct device *host_device_create(uv_loop_t *loop, struct amount budget, unsigne
         free(device);
         return NULL;
     }
+    buffers_prepare(device->ledger.budget);
     return device;
 }

@@ -160,7 +160,7 @@ static bool add_segment(struct region *region, size_t index, bool populates, str
     }
     if (region->segments[index]) {
         if (populates && device_is_host(device)) {
-            host_populate(region->segments[index]->address, bytes);
+            host_populate(region->segments[index]);
         }
         const struct keepsake keepsake = region_keepsake(region, index);
         device->keeper->keep(keepsake.name, keepsake.descriptor);

@@ -60,7 +60,7 @@ static struct segment *create(struct device *device, enum segment_kind kind, uin
         return NULL;
     }
     if (device_is_host(device) && kind == SEGMENT_ALONE) {
-        host_populate(segment->address, bytes);
+        host_populate(segment);
     }
     pthread_mutex_init(&segment->pin_mutex, NULL);
     return segment;

@@ -1,15 +1,12 @@
 #include "daemon/formats/sources.h"
 
 #include "base/memory.h"
+#include "daemon/core/crew.h"
 #include "daemon/formats/concatenate.h"
 #include "daemon/formats/unwrap.h"
 #include "kernels/mix.h"
 
 #include <stdlib.h>
-
-enum {
-    THREADS_MAX = 16
-};
 
 struct crew {
     struct catalog *listing;
@@ -78,22 +75,6 @@ static void *work(void *context)
     return NULL;
 }
 
-/* A thread that cannot be had only makes it slower. */
-static void run_crew(struct crew *crew)
-{
-    const struct catalog *listing = crew->listing;
-    const size_t wanted = MIN(MIN(listing->watch->threads, listing->source_count), THREADS_MAX);
-    pthread_t threads[THREADS_MAX];
-    size_t count = 0;
-    while (count + 1 < wanted && !pthread_create(&threads[count], NULL, work, crew)) {
-        count++;
-    }
-    work(crew);
-    while (count) {
-        pthread_join(threads[--count], NULL);
-    }
-}
-
 bool sources_scan(struct catalog *catalog, const struct format *format, struct error *error)
 {
     const size_t count = catalog->source_count;
@@ -108,7 +89,7 @@ bool sources_scan(struct catalog *catalog, const struct format *format, struct e
         return false;
     }
     catalog->watch->sources = count;
-    run_crew(&crew);
+    crew_run((unsigned)MIN(catalog->watch->threads, count), work, &crew);
 
     bool is_done = crew.failed == count && concatenate(catalog, format, crew.scanned, error);
     if (crew.failed < count) {
