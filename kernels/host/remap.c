@@ -21,7 +21,24 @@ KERNEL_INLINE void remap_as(struct render render, const struct render_job job,
 static bool only_moves(const struct render *render, const struct render_job *job)
 {
     return render->source_type == render->target_type && !render->affine &&
-           !render->channels_first && job->x.step == 1 && job->pixel_stride == render->channels;
+           !render->channels_first && job->x.step == 1;
+}
+
+static void move_pixels(uint8_t *target, const uint8_t *source, size_t count, size_t pixel,
+                        size_t stride)
+{
+    if (pixel == stride) {
+        memcpy(target, source, count * pixel);
+        return;
+    }
+    /* A JPEG's pixels have a spare byte. It moves too, and the next pixel covers it. */
+    size_t index = 0;
+    for (; pixel == 3 && stride == 4 && index + 1 < count; index++) {
+        memcpy(target + 3 * index, source + 4 * index, 4);
+    }
+    for (; index < count; index++) {
+        memcpy(target + pixel * index, source + stride * index, pixel);
+    }
 }
 
 static void move_rows(const struct render *render, const struct render_job *job)
@@ -37,8 +54,8 @@ static void move_rows(const struct render *render, const struct render_job *job)
         if (end > begin) {
             int32_t from = axis_source(&job->y, y) * job->row_stride +
                            axis_source(&job->x, job->x.visible_begin) * job->pixel_stride;
-            memcpy(target + begin * pixel, job->source + (size_t)from * element,
-                   (end - begin) * pixel);
+            move_pixels(target + begin * pixel, job->source + (size_t)from * element, end - begin,
+                        pixel, (size_t)job->pixel_stride * element);
         }
     }
 }
