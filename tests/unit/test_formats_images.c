@@ -219,7 +219,7 @@ static void a_single_image_is_told_by_its_content(void **state)
 {
     (void)state;
     static const char heads[][20] = {
-        "\xff\xd8\xff\xe0", "\x89PNG\r\n", "RIFF....WEBP", "II*", "MM\0*",
+        "\xff\xd8\xff\xe0", "\x89PNG\r\n",  "RIFF....WEBP", "II*", "MM\0*",
         "BM............(",  "P6 1 1 255\n",
     };
     for (size_t index = 0; index < COUNT_OF(heads); index++) {
