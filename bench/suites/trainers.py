@@ -70,8 +70,9 @@ class Trainer:
         self.step()
         return len(labels)
 
-    def measure(self, batches: Batches, seconds: float) -> Rate:
-        rate = measure(functools.partial(self.train_on, batches), seconds)
+    def measure(self, batches: Batches, seconds: float, workers: int = 1) -> Rate:
+        """Workers finish their batches together, so a step is one from each."""
+        rate = measure(lambda: sum(self.train_on(batches) for _ in range(workers)), seconds)
         assert self.loss.isfinite()
         return rate
 
@@ -114,7 +115,7 @@ def compare_resnet(setup: Setup) -> Iterator[Comparison]:
     trainer = Trainer(torchvision.models.resnet18(), random_images(setup, batch_size))
     alone = {"No loader": trainer.measure(trainer.resident, setup.seconds)}
     others = {
-        name: trainer.measure(pipeline(setup, batch_size), setup.seconds)
+        name: trainer.measure(pipeline(setup, batch_size), setup.seconds, peers.CORES)
         for name, pipeline in other_loaders(setup, peers.CORES).items()
     }
     third = sum(path.stat().st_size for path in setup.photos.glob("*/*")) // 3
@@ -177,8 +178,10 @@ def train_among_others(
     barrier.wait()
     delay = setup.seconds * number / SWEEP_TRAINERS
     time.sleep(delay)
-    run_for(step, 2 * setup.seconds - delay)
+    run_for(step, setup.seconds - delay)
     barrier.wait()
+    # What was made ahead during that wait must not count.
+    run_for(step, setup.seconds)
     return [run_for(step, setup.seconds) for _ in range(RUNS)]
 
 
