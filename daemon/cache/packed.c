@@ -2,6 +2,7 @@
 
 #include "daemon/codecs/varying.h"
 
+#include <assert.h>
 #include <string.h>
 
 /* How far before a packed field they lie. */
@@ -96,7 +97,9 @@ bool packed_decode(const struct column *column, struct payload *payload, struct 
         return encoding_decode(encoding, payload, error);
     }
     struct shape sample = encoding->shape;
-    sample.sizes[0] = (int64_t)(payload->buffer.size / item_bytes(sample));
-    return payload_check_size(payload, (uint64_t)sample.sizes[0] * item_bytes(sample), error) &&
+    const uint64_t item = item_bytes(sample);
+    assert(item);
+    sample.sizes[0] = (int64_t)(payload->buffer.size / item);
+    return payload_check_size(payload, (uint64_t)sample.sizes[0] * item, error) &&
            picture_of_shape(&encoding->shape, &sample, &payload->picture, error);
 }

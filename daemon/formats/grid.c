@@ -41,7 +41,7 @@ static bool measure(const struct grid *grid, const uint64_t *sizes, uint64_t *by
 
 static const char *find_problem(const struct catalog *catalog, const struct grid *grid)
 {
-    _Static_assert(GRID_CHUNKS_MAX == 100000000 && GRID_CHUNK_BYTES_MAX == 4 * GIB,
+    _Static_assert(GRID_CHUNKS_MAX == 100000000 && GRID_CHUNK_BYTES_MAX / GIB == 4,
                    "messages below give the numbers");
     uint64_t bytes = 0;
     if (!grid->rank) {

@@ -158,7 +158,8 @@ bool source_open(struct source *source, struct catalog *listing, size_t file, st
     int cause = errno;
     free(path);
     if (descriptor < 0) {
-        return guard_explain(cause, error);
+        guard_explain(cause, error);
+        return false;
     }
     const uint64_t size = listing->files[file].size;
     *source = (struct source){

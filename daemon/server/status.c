@@ -42,14 +42,14 @@ static json_t *describe_dataset(const struct server *server, const struct datase
     for (size_t index = 1; index < devices->count; index++) {
         on_gpus += dataset_bytes_on(dataset, devices->all[index]);
     }
+    uint64_t in_folder = dataset_spooled_bytes(dataset) + stash_bytes(&dataset->catalog->stash);
     return json_pack(
         "{so so so ss sI sb sI sI sI sI sI sI sI sI}", "name", name_of(server, dataset), "path",
         *dataset->catalog->root == '/' ? json_text(dataset->catalog->root) : json_null(), "user",
         dataset->is_published ? json_integer(dataset->owner) : json_null(), "format",
         dataset->catalog->format, "samples", (json_int_t)samples, "in_use", dataset->users > 0,
         "device_bytes", (json_int_t)on_gpus, "host_bytes",
-        (json_int_t)dataset_bytes_on(dataset, devices->host), "folder_bytes",
-        (json_int_t)(dataset_spooled_bytes(dataset) + stash_bytes(&dataset->catalog->stash)),
+        (json_int_t)dataset_bytes_on(dataset, devices->host), "folder_bytes", (json_int_t)in_folder,
         "table_bytes", (json_int_t)dataset->table_bytes, "file_bytes",
         (json_int_t)dataset->file_bytes, "bytes_read", (json_int_t)dataset->bytes_read,
         "indexed_on_gpu", (json_int_t)dataset->indexed_on_gpu, "ignored_files",
