@@ -11,7 +11,7 @@ cd "$work"
 
 program=$work/site/gpufeed/bin/gpufeed
 ldd "$program" site/gpufeed/_core.abi3.so > libraries
-if grep -F '=>' libraries | grep -vE "=> $work/site/|^\s*lib(c|m|z|gcc_s)\.so"; then
+if grep -F '=>' libraries | grep -vE "=> $work/site/|^\s*lib(c|m|z|gcc_s|stdc\+\+)\.so"; then
     echo "The wheel does not carry those libraries." >&2
     exit 1
 fi
