@@ -157,6 +157,7 @@ void column_set_spool(struct column *column, struct spool *spool)
 {
     const struct keeper *keeper = column->devices->keeper;
     column->spool = spool;
+    column->is_spool_full = false;
     column->kept->spool_bytes = spool ? spool->bytes : 0;
     if (spool) {
         keeper->keep(record_part(column, NULL).name, spool->descriptor);
@@ -259,7 +260,7 @@ bool column_record(struct column *column, uint64_t chunk, struct placement place
                    uint64_t bytes, struct picture picture)
 {
     struct replica *replica = &column->replicas[placement.device->index];
-    if (placement.offset + bytes > replica->region->limit) {
+    if (placement.offset + MAX(bytes, 1) > replica->region->limit) {
         return false;
     }
     column->chunks[chunk].bytes = bytes;
@@ -276,7 +277,7 @@ void column_limit(struct column *column, const struct device *device, uint64_t l
     replica->region->limit = limit;
     for (uint64_t chunk = 0; chunk < column->chunk_count; chunk++) {
         uint64_t place = replica->places[chunk];
-        if (place && place - 1 + column->chunks[chunk].bytes > limit) {
+        if (place && place - 1 + MAX(column->chunks[chunk].bytes, 1) > limit) {
             replica->places[chunk] = 0;
         }
     }

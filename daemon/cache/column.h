@@ -65,6 +65,7 @@ struct column {
     /* Decoded rows that fit in no cache: all if they were unpacked, and some if it is banded. */
     struct spool *spool;
     bool awaits_spool;
+    bool is_spool_full;
     const struct windows *windows; /* if it is only those, and has no cache of its own */
     struct unpacking unpacking;
     struct retreat retreat;

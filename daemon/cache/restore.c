@@ -215,7 +215,7 @@ static void adopt_chunks(struct column *column, struct device *device,
             column->is_dense ? column_chunk_bytes(column, chunk) : kept->chunks[chunk].bytes;
         const struct picture picture =
             column->is_dense ? (struct picture){0} : kept->chunks[chunk].picture;
-        if (replica->places[chunk] && region_holds(region, offset, bytes)) {
+        if (replica->places[chunk] && region_holds(region, offset, MAX(bytes, 1))) {
             column_record(column, chunk, (struct placement){device, offset}, bytes, picture);
             region->appended = MAX(region->appended, round_up(offset + bytes, APPEND_ALIGNMENT));
         }

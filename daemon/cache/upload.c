@@ -51,7 +51,7 @@ static bool run_out_of_room(const struct upload *upload, uint64_t chunk, struct 
 {
     const struct column *column = &upload->dataset->columns[upload->field];
     uint64_t left = (column->field->rows - chunk * column->chunk_rows) * column->row_bytes;
-    struct device *device = upload->device;
+    struct device *device = column->field->is_hidden ? upload->device->host : upload->device;
     ledger_note_refusal(&device->ledger, left);
     ledger_note_refusal(&device->host->ledger, column_chunk_bytes(column, chunk));
 

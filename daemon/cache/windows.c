@@ -1,15 +1,11 @@
 #include "daemon/cache/windows.h"
 
 #include "base/memory.h"
+#include "daemon/cache/table.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <utlist.h>
-
-/* Of different sizes or strides, for one dataset. */
-enum {
-    WINDOWS_MAX = 4096
-};
 
 static size_t count_runs(const struct field *tokens)
 {
@@ -78,8 +74,6 @@ static struct windows *create(struct column *base, uint64_t window, uint64_t str
         error_set(error, ERROR_INVALID,
                   "a window of %" PRIu64 " does not fit in its %" PRIu64 " tokens", window,
                   longest);
-    }
-    if (!windows->field.rows || !dataset_charge(base->dataset, bytes, error)) {
         free(windows);
         return NULL;
     }
@@ -87,24 +81,43 @@ static struct windows *create(struct column *base, uint64_t window, uint64_t str
     return windows;
 }
 
+static bool is_in_a_table(const struct windows *windows)
+{
+    const struct table *table = NULL;
+    DL_FOREACH(windows->base->dataset->cache->tables, table) {
+        for (size_t index = 0; index < table->member_count; index++) {
+            if (table->members[index].column == &windows->column) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static void forget_unused(struct dataset *dataset)
+{
+    struct windows *windows = NULL;
+    struct windows *following = NULL;
+    LL_FOREACH_SAFE(dataset->windows, windows, following) {
+        if (!is_in_a_table(windows)) {
+            LL_DELETE(dataset->windows, windows);
+            free(windows);
+        }
+    }
+}
+
 struct column *windows_find(struct column *base, uint64_t window, uint64_t stride,
                             struct error *error)
 {
     stride = stride ? stride : window;
-    size_t count = 0;
     struct windows *windows = NULL;
     LL_FOREACH(base->dataset->windows, windows) {
         if (windows->base == base && windows->window == window && windows->stride == stride) {
             return &windows->column;
         }
-        count++;
     }
-    if (count == WINDOWS_MAX) {
-        error_set(error, ERROR_INVALID, "it has been cut up in %d ways; drop it first",
-                  WINDOWS_MAX);
-    } else if (check_tokens(base->field, error)) {
-        windows = create(base, window, stride, error);
-    }
+    forget_unused(base->dataset);
+    windows = check_tokens(base->field, error) ? create(base, window, stride, error) : NULL;
     if (!windows) {
         error_prefix(error, "%s", base->dataset->name);
     }

@@ -17,7 +17,7 @@ struct windows {
     uint64_t firsts[]; /* for each of the base's files, the number of its first window */
 };
 
-/* Finds or makes them. They last as long as the dataset. A `stride` of 0 is the window. */
+/* Finds or makes them. They last while a table has them. A `stride` of 0 is the window. */
 MUST_CHECK struct column *windows_find(struct column *base, uint64_t window, uint64_t stride,
                                        struct error *error);
 

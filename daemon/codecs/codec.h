@@ -13,6 +13,7 @@
 struct payload {
     struct buffer buffer;
     uint64_t rows;
+    uint64_t sound_rows;    /* after a failure, so many came before those at fault */
     struct picture picture; /* set by a codec whose shape varies in several axes */
 };
 

@@ -89,16 +89,23 @@ static bool find(const struct fetch *fetch, const struct column *column, uint64_
 
 /* ---- Loads that have ended ---- */
 
+/* Rows of several files are not bad together. Which are must not depend on what was loaded at once.
+ */
 static void fail_samples(struct fetch *fetch, const struct load *load)
 {
+    const bool may_differ = load->rows > 1 && load->column->field->part_count &&
+                            !fetch->request.is_by_chunk && load->error->code != ERROR_MEMORY;
+    const struct sample outcome = may_differ ? (struct sample){.is_apart = true}
+                                             : (struct sample){SAMPLE_FAILED, .error = load->error};
     size_t row_count = fetch->request.row_count;
     struct sample *samples = fetch->samples + load->sample / row_count * row_count;
     for (size_t index = 0; index < row_count; index++) {
         if (!samples[index].whereabouts &&
             fetch->request.rows[index] - load->first_row < load->rows) {
-            samples[index] = (struct sample){SAMPLE_FAILED, .error = load->error};
+            samples[index] = outcome;
         }
     }
+    fetch->put_some_off |= may_differ;
 }
 
 static enum whereabouts in_host_memory(const struct fetch *fetch)
@@ -112,7 +119,7 @@ static bool settle_window(struct fetch *fetch, struct load *load)
     struct sample *sample = &fetch->samples[load->sample];
     struct buffer *buffer = &load->payload.buffer;
     if (load->keeps) {
-        sample->is_unkept |= !load->placement.device && !load->is_spooled;
+        sample->is_apart |= !load->placement.device && !load->is_spooled;
         buffer_destroy(buffer);
     } else if (load->error) {
         *sample = (struct sample){SAMPLE_FAILED, .error = load->error};
@@ -195,7 +202,7 @@ static bool extend_last_load(struct fetch *fetch, const struct load *load)
 {
     struct wave *wave = fetch->filling;
     struct load *last = wave ? &wave->loads[wave->load_count - 1] : NULL;
-    if (!last || last->keeps || load->keeps || last->is_window || load->is_window ||
+    if (!last || last->keeps || load->keeps || last->is_apart || load->is_apart ||
         last->column != load->column || last->holder != load->holder ||
         last->spool != load->spool || last->sample + last->rows != load->sample ||
         last->first_row + last->rows != load->first_row ||
@@ -272,7 +279,12 @@ static void choose_origin(struct load *load)
 {
     const struct column *column = load->column;
     uint64_t chunk = load->first_row / column->chunk_rows;
-    if (load->first_row + load->rows > (chunk + 1) * column->chunk_rows) {
+    const uint64_t end = divide_up(load->first_row + load->rows, column->chunk_rows);
+    if (end > chunk + 1) {
+        while (chunk < end && column_spool_of(column, chunk)) {
+            chunk++;
+        }
+        load->spool = chunk == end ? column->spool : NULL;
         return;
     }
     load->holder = column_holder(column, chunk);
@@ -405,11 +417,11 @@ static bool seek_sample(struct fetch *fetch, struct column *column, uint64_t row
     if (unpack_is_needed(column) && !column_holder(column, chunk)) {
         return seek_by_unpacking(fetch, column, sample);
     }
-    enum course course = choose_course(fetch, column, chunk);
+    enum course course = sample->is_apart ? COURSE_PASS : choose_course(fetch, column, chunk);
     if (course == COURSE_USE_HOST) {
         find(fetch, column, row, 1, device->host, sample);
     } else if (course != COURSE_WAIT) {
-        begin_load(fetch, (struct load){.column = column, .first_row = row, .rows = 1}, course);
+        begin_load(fetch, (struct load){column, row, 1, .is_apart = sample->is_apart}, course);
     }
     return course != COURSE_WAIT;
 }
@@ -426,7 +438,7 @@ static bool seek_window(struct fetch *fetch, const struct windows *windows, uint
     }
     bool is_settled = true;
     const uint64_t end =
-        sample->is_unkept ? 0 : divide_up(start + windows->window, base->chunk_rows);
+        sample->is_apart ? 0 : divide_up(start + windows->window, base->chunk_rows);
     for (uint64_t chunk = start / base->chunk_rows; chunk < end && !sample->whereabouts; chunk++) {
         enum course course =
             column_find(base, device, chunk) ? COURSE_PASS : choose_course(fetch, base, chunk);
@@ -437,10 +449,11 @@ static bool seek_window(struct fetch *fetch, const struct windows *windows, uint
         is_settled &= course == COURSE_PASS || course == COURSE_USE_HOST;
     }
     if (is_settled && !find(fetch, base, start, windows->window, device->host, sample)) {
-        begin_load(fetch, (struct load){base, start, windows->window, .is_window = true},
+        begin_load(fetch,
+                   (struct load){base, start, windows->window, .is_apart = true, .is_window = true},
                    COURSE_PASS);
     }
-    return is_settled;
+    return is_settled || sample->whereabouts;
 }
 
 /* ---- Sweeping ---- */

@@ -19,7 +19,7 @@ enum whereabouts {
 
 struct sample {
     enum whereabouts whereabouts : 8;
-    bool is_unkept; /* a window, for some of whose rows there turned out to be no room */
+    bool is_apart; /* it is to be read by itself, since loading its chunk came to nothing */
     struct picture picture;
     union {
         const uint8_t *address;
@@ -42,8 +42,9 @@ struct fetch_request {
     size_t column_count;
     const uint64_t *rows;
     size_t row_count;
-    bool glance;    /* cache only what cannot be read a row at a time */
-    bool is_urgent; /* worth turns on a GPU, which the trainers pay for */
+    bool glance;      /* cache only what cannot be read a row at a time */
+    bool is_by_chunk; /* each row stands for its chunk, and shares its fate */
+    bool is_urgent;   /* worth turns on a GPU, which the trainers pay for */
 
     /* Called once for each start, perhaps before fetch_start returns. */
     void (*done)(void *context);

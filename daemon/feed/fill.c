@@ -152,6 +152,7 @@ static void begin_stretch(uv_timer_t *timer)
             .column_count = 1,
             .rows = fill->rows,
             .row_count = fill->row_count,
+            .is_by_chunk = !request->rows,
             .is_urgent = true,
             .done = stretch_fetched,
             .context = fill,

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "daemon/cache/packed.h"
 #include "daemon/feed/indexing.h"
+#include "daemon/feed/overflow.h"
 #include "daemon/formats/rows.h"
 
 #include <stdlib.h>
@@ -19,7 +20,7 @@ static void fail_load(struct load *load, const struct error *cause)
     struct error *copy = malloc(sizeof *copy);
     if (copy) {
         *copy = *cause;
-        dataset_blame(load->column, load->first_row, copy);
+        dataset_blame(load->column, load->first_row + load->payload.sound_rows % load->rows, copy);
     }
     load->error = copy ? copy : &out_of_memory;
 }
@@ -44,7 +45,8 @@ struct read_list {
     struct read reads[READS_MAX];
     struct load *loads[READS_MAX];
     struct extent extents[READS_MAX];
-    char *paths[READS_MAX]; /* NULL where a read shares the last one's */
+    uint64_t sound_rows[READS_MAX]; /* of its load, before it */
+    char *paths[READS_MAX];         /* NULL where a read shares the last one's */
     size_t count;
 };
 
@@ -58,6 +60,7 @@ static void make_reads(struct read_list *list)
             load->bytes_read += list->reads[index].bytes;
         } else if (!load->error) {
             piece_blame(load->column->dataset->catalog, &list->extents[index], &error);
+            load->payload.sound_rows = list->sound_rows[index];
             fail_load(load, &error);
         }
         free(list->paths[index]);
@@ -100,6 +103,7 @@ static bool list_reads(struct read_list *list, struct load *load, struct ledger 
     struct extent extent = {FILE_STASH, .offset = load->first_row * column->row_bytes,
                             .bytes = load->rows * column->row_bytes};
     if (load->spool) {
+        list->sound_rows[list->count] = 0;
         return buffer_create(buffer, ledger, extent.bytes, error) &&
                list_read(list, load, &extent, 0, error);
     }
@@ -111,6 +115,7 @@ static bool list_reads(struct read_list *list, struct load *load, struct ledger 
     bool is_sound = buffer_create(buffer, ledger, pieces_bytes(pieces), error);
     for (uint64_t done = 0; is_sound && !load->error && pieces_next(&pieces, &extent);
          done += extent.bytes) {
+        list->sound_rows[list->count] = pieces.row - pieces.stretch.rows - load->first_row;
         is_sound = list_read(list, load, &extent, done, error);
     }
     return is_sound;
@@ -262,6 +267,9 @@ static void record(struct load *load)
         buffer_destroy(&load->payload.buffer);
     } else {
         load->placement = (struct placement){0};
+    }
+    if (load->tries_spool && !load->is_spooled && !load->placement.device && !load->error) {
+        overflow_give_up(column, "the cache folder cannot be written to");
     }
     load->is_spooled = load->is_spooled && !load->error && load->tries_spool == column->spool &&
                        column_record_spooled(column, chunk);

@@ -20,6 +20,7 @@ struct load {
     bool tries_device; /* the wave's */
     bool tries_host;   /* after that */
     const struct spool *tries_spool; /* after that */
+    bool is_apart;                   /* from its neighbours, which may be what failed */
     bool is_window; /* its rows are one sample; or if it keeps, some of the rows of one */
     size_t sample;  /* for whoever asked */
 

@@ -19,15 +19,15 @@ static void open_spool(struct task *task, unsigned thread)
     opening->spool = spool_create(&opening->column->dataset->cache->folder, 0, &opening->error);
 }
 
-static void give_up(struct column *column, const char *reason)
+void overflow_give_up(struct column *column, const char *reason)
 {
-    if (!column->unpacking.overflows) {
+    if (!column->is_spool_full) {
         log_warning(
             "%s: field '%s' fits in no cache, so chunks are decoded for each of their rows: "
             "%s",
             column->dataset->name, column->field->name, reason);
     }
-    column->unpacking.overflows = true;
+    column->is_spool_full = true;
 }
 
 static void spool_opened(struct task *task)
@@ -39,7 +39,7 @@ static void spool_opened(struct task *task)
     if (opening->spool) {
         column_set_spool(column, opening->spool);
     } else {
-        give_up(column, opening->error.message);
+        overflow_give_up(column, opening->error.message);
     }
     free(opening);
     dataset_release(column->dataset);
@@ -64,10 +64,12 @@ static bool begin_opening(struct column *column)
 enum overflow overflow_seek(struct column *column, uint64_t chunk)
 {
     struct cache *cache = column->dataset->cache;
+    if (column->is_spool_full) {
+        return OVERFLOW_IS_FULL;
+    }
     if (!column->spool) {
-        bool is_coming =
-            column->awaits_spool || (!column->unpacking.overflows && begin_opening(column));
-        return is_coming ? OVERFLOW_IS_COMING : OVERFLOW_IS_FULL;
+        return column->awaits_spool || begin_opening(column) ? OVERFLOW_IS_COMING
+                                                             : OVERFLOW_IS_FULL;
     }
     const uint64_t bytes = column_chunk_bytes(column, chunk);
     if (bytes <= ledger_room(&cache->folder.ledger, FOR_TRANSIT)) {
@@ -76,6 +78,7 @@ enum overflow overflow_seek(struct column *column, uint64_t chunk)
     if (evict_idle_spool(cache, bytes)) {
         return OVERFLOW_IS_COMING;
     }
-    give_up(column, "the cache folder is full; start the daemon with a larger --cache-size");
+    overflow_give_up(column,
+                     "the cache folder is full; start the daemon with a larger --cache-size");
     return OVERFLOW_IS_FULL;
 }

@@ -13,3 +13,6 @@ enum overflow {
 };
 
 enum overflow overflow_seek(struct column *column, uint64_t chunk);
+
+/* Logs why the spool takes no more, and leaves it as it is until it is evicted. */
+void overflow_give_up(struct column *column, const char *reason);

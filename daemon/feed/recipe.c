@@ -47,16 +47,17 @@ static struct pass *last_pass(struct recipe *recipe)
     return recipe->pass_count ? &recipe->passes[recipe->pass_count - 1] : NULL;
 }
 
-static struct pass *begin_pass(struct recipe *recipe, struct error *error)
+static struct pass *begin_pass(struct recipe *recipe, bool only_copies, struct error *error)
 {
     const struct shape *shape = &recipe->shape;
     uint64_t bytes = 0;
-    if (dtypes[shape->dtype].kind == KIND_COMPLEX) {
+    if (dtypes[shape->dtype].kind == KIND_COMPLEX && !only_copies) {
         error_set(error, ERROR_INVALID, "complex numbers cannot be transformed");
         return NULL;
     }
-    if (!shape_varies(shape) && (!shape_bytes(shape, 1, &bytes) || !bytes ||
-                                 bytes / dtypes[shape->dtype].size > TRANSFORMED_ELEMENTS_MAX)) {
+    if (!shape_varies(shape) &&
+        (!shape_bytes(shape, 1, &bytes) || !bytes ||
+         bytes / MIN(dtypes[shape->dtype].size, sizeof(uint64_t)) > TRANSFORMED_ELEMENTS_MAX)) {
         error_set(error, ERROR_INVALID, "it takes samples of 1 to %d elements, not of shape %s",
                   TRANSFORMED_ELEMENTS_MAX, shape_text(shape).text);
         return NULL;
@@ -116,7 +117,7 @@ bool recipe_add_step(struct recipe *recipe, enum step_kind kind, step_function *
         return false;
     }
     struct pass *pass = last_pass(recipe);
-    pass = pass && takes_step(pass, kind) ? pass : begin_pass(recipe, error);
+    pass = pass && takes_step(pass, kind) ? pass : begin_pass(recipe, false, error);
     if (!pass) {
         return false;
     }
@@ -165,7 +166,7 @@ bool recipe_add_conversion(struct recipe *recipe, enum dtype dtype, double facto
                            struct error *error)
 {
     struct pass *pass = last_pass(recipe);
-    pass = pass && takes_conversion(pass, dtype) ? pass : begin_pass(recipe, error);
+    pass = pass && takes_conversion(pass, dtype) ? pass : begin_pass(recipe, false, error);
     if (!pass) {
         return false;
     }
@@ -182,7 +183,7 @@ bool recipe_add_affine(struct recipe *recipe, const struct affine *maps, size_t 
     /* The last axis of a matrix cannot be both an image's width and its channels. */
     bool must_be_flat = count > 1 && recipe->shape.rank == 2;
     struct pass *pass = last_pass(recipe);
-    pass = pass && !(must_be_flat && pass->step_count) ? pass : begin_pass(recipe, error);
+    pass = pass && !(must_be_flat && pass->step_count) ? pass : begin_pass(recipe, false, error);
     if (!pass) {
         return false;
     }
@@ -211,6 +212,13 @@ static bool finish_pass(struct pass *pass, bool channels_first, struct error *er
         pass->height = (int32_t)input->sizes[0];
     }
     pass->render.channels_first = channels_first;
+    pass->pixel_elements = (uint64_t)pass->render.channels;
+    if (dtypes[input->dtype].kind == KIND_COMPLEX) {
+        /* They are only copied, and the kernels know no such type. */
+        pass->render.channels *= (int32_t)(dtypes[input->dtype].size / sizeof(uint64_t));
+        pass->render.source_type = DTYPE_UINT64;
+        pass->render.target_type = DTYPE_UINT64;
+    }
     const struct affine identity = {.scale = 1};
     return !pass->affine || compose(pass, (size_t)pass->render.channels, &identity, 1, error);
 }
@@ -222,7 +230,7 @@ bool recipe_finish(struct recipe *recipe, struct error *error)
     /* A picture needs a pass to be decoded into, or padded in. */
     if (!recipe->pass_count &&
         (transposes || shape_varies(&recipe->shape) || recipe->is_unaligned) &&
-        !begin_pass(recipe, error)) {
+        !begin_pass(recipe, !transposes, error)) {
         return false;
     }
     for (size_t index = 0; index < recipe->pass_count; index++) {
@@ -244,7 +252,7 @@ static void place_flatly(const struct recipe *recipe, const struct picture *pict
 {
     const uint64_t own = count_elements(shape_of_picture(&recipe->stored, picture));
     for (size_t index = 0; index < recipe->pass_count; index++) {
-        const uint64_t channels = (uint64_t)recipe->passes[index].render.channels;
+        const uint64_t channels = recipe->passes[index].pixel_elements;
         geometries[index].x = axis_whole((int32_t)((index ? elements : own) / channels));
         geometries[index].y = axis_whole(1);
         axis_crop(&geometries[index].x, 0, (int32_t)(elements / channels));
@@ -302,7 +310,8 @@ bool recipe_measure(const struct recipe *recipe, const struct picture *picture, 
     if (varies_flatly(recipe)) {
         const struct shape sample = shape_of_picture(&recipe->shape, picture);
         *output = laid_out(recipe, sample);
-        return count_elements(sample) <= TRANSFORMED_ELEMENTS_MAX ||
+        const uint64_t words = divide_up(dtypes[sample.dtype].size, sizeof(uint64_t));
+        return count_elements(sample) * words <= TRANSFORMED_ELEMENTS_MAX ||
                fail(error, ERROR_INVALID, "its shape is %s, past the limit of %d elements",
                     shape_text(&sample).text, TRANSFORMED_ELEMENTS_MAX);
     }

@@ -50,6 +50,7 @@ struct pass {
     /* The input as the kernel sees it. SIZE_VARIES means as the picture or the last pass has it. */
     int32_t width;
     int32_t height;
+    uint64_t pixel_elements;
 };
 
 struct recipe {

@@ -8,6 +8,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 /* ---- Labels ---- */
 
@@ -180,6 +181,10 @@ static bool settle_sources(struct catalog *catalog, size_t unlabelled, struct er
         return false;
     }
     catalog->source_count = catalog->file_count;
+    /* A class folder that is empty changes the labels, and no file. */
+    for (size_t index = 0; index < catalog->class_count; index++) {
+        catalog->changes += XXH3_64bits(catalog->classes[index], strlen(catalog->classes[index]));
+    }
     if (format->choose) {
         return format->choose(catalog, error);
     }

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/size.h"
+#include "daemon/codecs/box.h"
 #include "daemon/formats/array.h"
 
 #include <inttypes.h>
@@ -106,65 +107,6 @@ struct field *grid_add_field(struct catalog *catalog, const char *name, const st
     return field;
 }
 
-/* ---- Copying a box of elements ---- */
-
-struct walk_axis {
-    uint64_t size;
-    uint64_t source_stride;
-    uint64_t target_stride;
-};
-
-struct box_copy {
-    uint32_t rank;
-    struct walk_axis axes[GRID_RANK_MAX];
-    uint64_t item_bytes; /* that are contiguous on both sides */
-    uint64_t source_offset;
-    uint64_t target_offset;
-};
-
-static inline void copy_line(const struct walk_axis axis, uint8_t *target, const uint8_t *source,
-                             uint64_t item_bytes)
-{
-    for (uint64_t index = 0; index < axis.size; index++) {
-        memcpy(target + index * axis.target_stride, source + index * axis.source_stride,
-               item_bytes);
-    }
-}
-
-static void copy_axes(const struct box_copy *box, uint32_t first, uint8_t *target,
-                      const uint8_t *source)
-{
-    if (first == box->rank) {
-        memcpy(target, source, box->item_bytes);
-        return;
-    }
-    const struct walk_axis axis = box->axes[first];
-    if (first + 1 < box->rank) {
-        for (uint64_t index = 0; index < axis.size; index++) {
-            copy_axes(box, first + 1, target + index * axis.target_stride,
-                      source + index * axis.source_stride);
-        }
-        return;
-    }
-    /* With a constant size, each memcpy becomes one move. */
-    switch (box->item_bytes) {
-    case 1:
-        copy_line(axis, target, source, 1);
-        break;
-    case 2:
-        copy_line(axis, target, source, 2);
-        break;
-    case 4:
-        copy_line(axis, target, source, 4);
-        break;
-    case 8:
-        copy_line(axis, target, source, 8);
-        break;
-    default:
-        copy_line(axis, target, source, box->item_bytes);
-    }
-}
-
 /* ---- Decoding ---- */
 
 struct assembly {
@@ -196,8 +138,8 @@ static struct assembly begin_assembly(const struct grid *grid, uint64_t first_ro
 static struct box_copy find_box(const struct assembly *assembly, uint64_t chunk, bool is_absent)
 {
     const struct grid *grid = assembly->grid;
-    struct box_copy box = {.item_bytes = dtypes[grid->dtype].size};
-    struct walk_axis axes[GRID_RANK_MAX];
+    struct box_copy box = {grid->rank, .item_bytes = dtypes[grid->dtype].size};
+    struct box_axis *axes = box.axes;
     for (uint32_t axis = grid->rank; axis--;) {
         uint64_t corner = chunk % grid_chunks_along(grid, axis) * grid->chunk_sizes[axis];
         chunk /= grid_chunks_along(grid, axis);
@@ -205,20 +147,12 @@ static struct box_copy find_box(const struct assembly *assembly, uint64_t chunk,
         uint64_t begin = MAX(corner, origin);
         uint64_t end =
             MIN(corner + grid->chunk_sizes[axis], axis ? grid->sizes[axis] : assembly->end_row);
-        axes[axis] = (struct walk_axis){end - begin, is_absent ? 0 : assembly->chunk_strides[axis],
-                                        assembly->row_strides[axis]};
+        axes[axis] = (struct box_axis){end - begin, is_absent ? 0 : assembly->chunk_strides[axis],
+                                       assembly->row_strides[axis]};
         box.source_offset += (begin - corner) * axes[axis].source_stride;
         box.target_offset += (begin - origin) * axes[axis].target_stride;
     }
-    for (uint32_t axis = 0; axis < grid->rank; axis++) {
-        if (axes[axis].size > 1) {
-            box.axes[box.rank++] = axes[axis];
-        }
-    }
-    while (box.rank && box.axes[box.rank - 1].source_stride == box.item_bytes &&
-           box.axes[box.rank - 1].target_stride == box.item_bytes) {
-        box.item_bytes *= box.axes[--box.rank].size;
-    }
+    box_simplify(&box);
     return box;
 }
 
@@ -255,8 +189,7 @@ static bool place_chunk(struct assembly *assembly, uint64_t index, const struct 
         !buffer_create(&assembly->rows, chunk->ledger, assembly->bytes, error)) {
         return false;
     }
-    copy_axes(&box, 0, assembly->rows.data + box.target_offset,
-              is_absent ? assembly->grid->fill : chunk->data + box.source_offset);
+    box_copy(&box, assembly->rows.data, is_absent ? assembly->grid->fill : chunk->data);
     return true;
 }
 

@@ -1,5 +1,6 @@
 #include "daemon/formats/guard.h"
 
+#include "daemon/formats/pairs.h"
 #include "daemon/formats/permission.h"
 
 #include <errno.h>
@@ -35,11 +36,12 @@ static enum verdict judge_place(const struct guard *guard, const char *path)
         verdict = is_within(path, guard->roots[index]) ? VERDICT_IF_READABLE : verdict;
     }
     for (size_t index = 0; index < guard->precinct_count; index++) {
-        if (is_within(path, guard->precincts[index].path)) {
-            if (!guard->precincts[index].admits) {
+        const struct precinct *precinct = &guard->precincts[index];
+        if (is_within(path, precinct->path) || pair_matches(precinct->path, path)) {
+            if (!precinct->admits) {
                 return VERDICT_REFUSED;
             }
-            verdict = VERDICT_ADMITTED;
+            verdict = precinct->only_restricts ? verdict : VERDICT_ADMITTED;
         }
     }
     return verdict;

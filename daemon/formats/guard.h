@@ -15,6 +15,7 @@
 struct precinct {
     const char *path;
     bool admits;
+    bool only_restricts; /* what it admits must be readable beneath a root as well */
 };
 
 /* Paths are canonical. Begin with `folder` at -1, and end with guard_finalize. */

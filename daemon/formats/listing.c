@@ -1,6 +1,7 @@
 /* Finds the files of a path or of a list, and opens none. */
 #include "daemon/formats/format.h"
 
+#include "base/memory.h"
 #include "daemon/formats/folder.h"
 #include "daemon/formats/images.h"
 #include "daemon/formats/pairs.h"
@@ -116,38 +117,55 @@ static bool add_listed(struct catalog *catalog, struct last_folder *last, const 
            catalog_add_file(catalog, absolute, &status, error);
 }
 
-/* A pattern gives both files of a pair, side by side, and they count once. */
-static bool add_given(struct catalog *catalog, struct last_folder *last,
-                      const struct scan_request *request, size_t index, struct error *error)
+struct listing {
+    const struct scan_request *request;
+    struct last_folder last;
+    char **sorted; /* the request's paths, once one has been the second of a pair */
+};
+
+static int compare_paths(const void *left, const void *right)
 {
-    const char *given = request->paths[index];
-    char path[PATH_MAX];
-    if (!pair_is_second(given)) {
-        return add_listed(catalog, last, given, error);
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+/* A pattern gives both files of a pair, and they count once. */
+static bool add_second(struct catalog *catalog, struct listing *listing, const char *given,
+                       struct error *error)
+{
+    const size_t count = listing->request->count;
+    if (!listing->sorted) {
+        listing->sorted = allocate(count, sizeof(char *), error);
+        if (!listing->sorted) {
+            return false;
+        }
+        memcpy((void *)listing->sorted, listing->request->paths, count * sizeof(char *));
+        qsort((void *)listing->sorted, count, sizeof(char *), compare_paths);
     }
+    char path[PATH_MAX];
     if (!copy_path(path, given, error)) {
         return false;
     }
     pair_find_first(catalog_guard(catalog), path);
-    bool is_counted = index && strcmp(path, given) != 0 && !strcmp(path, request->paths[index - 1]);
-    return is_counted || add_listed(catalog, last, path, error);
+    bool is_counted = strcmp(path, given) != 0 && bsearch(&(char *){path}, listing->sorted, count,
+                                                          sizeof(char *), compare_paths);
+    return is_counted || add_listed(catalog, &listing->last, path, error);
 }
 
 static bool list_files(struct catalog *catalog, const struct scan_request *request,
                        struct error *error)
 {
-    if (!request->count) {
-        return fail(error, ERROR_INVALID, "the list of files is empty");
+    struct listing listing = {.request = request};
+    bool is_sound = request->count || fail(error, ERROR_INVALID, "the list of files is empty");
+    for (size_t index = 0; is_sound && index < request->count; index++) {
+        const char *path = request->paths[index];
+        is_sound = (pair_is_second(path) ? add_second(catalog, &listing, path, error)
+                                         : add_listed(catalog, &listing.last, path, error)) ||
+                   fail_within(error, "%s", path);
     }
-    struct last_folder last = {"", ""};
-    for (size_t index = 0; index < request->count; index++) {
-        if (!add_given(catalog, &last, request, index, error)) {
-            return fail_within(error, "%s", request->paths[index]);
-        }
-    }
+    free((void *)listing.sorted);
     catalog->source_count = catalog->file_count;
-    return format_claims(&format_images, request->paths[0]) ||
-           pairs_add_seconds(catalog, NULL, error);
+    return is_sound && (format_claims(&format_images, request->paths[0]) ||
+                        pairs_add_seconds(catalog, NULL, error));
 }
 
 struct catalog *format_list(const struct scan_request *request, struct error *error)

@@ -47,6 +47,28 @@ void pair_find_first(struct guard *guard, char path[PATH_MAX])
     }
 }
 
+bool pair_matches(const char *first, const char *second)
+{
+    for (size_t index = 0; index < COUNT_OF(pairs); index++) {
+        if (!name_ends_with(first, pairs[index].first)) {
+            continue;
+        }
+        const size_t stem = strlen(first) - strlen(pairs[index].first);
+        if (!strncmp(first, second, stem) && !strcmp(second + stem, pairs[index].second)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+char *pair_resolve(const char *path)
+{
+    char first[PATH_MAX];
+    snprintf(first, sizeof first, "%s", path);
+    pair_find_first(NULL, first);
+    return realpath(strlen(path) < PATH_MAX ? first : path, NULL);
+}
+
 bool pair_is_second(const char *name)
 {
     for (size_t index = 0; index < COUNT_OF(pairs); index++) {

@@ -210,9 +210,10 @@ static bool decode_stretch(const struct catalog *catalog, const struct field *fi
 }
 
 /* The rows are dense, and each stretch goes to its place in `target`. */
-static bool decode_stretches(struct pieces all, const struct buffer *stored, uint8_t *target,
+static bool decode_stretches(struct pieces all, struct payload *whole, uint8_t *target,
                              struct error *error)
 {
+    const struct buffer *stored = &whole->buffer;
     const uint8_t *source = stored->data;
     bool is_sound = true;
     while (is_sound && all.row < all.end) {
@@ -224,6 +225,7 @@ static bool decode_stretches(struct pieces all, const struct buffer *stored, uin
                    decode_stretch(all.catalog, all.field, &stretch, &payload, error);
         if (is_sound) {
             target = mempcpy(target, payload.buffer.data, payload.buffer.size);
+            whole->sound_rows += stretch.rows;
         }
         buffer_destroy(&payload.buffer);
         source += bytes;
@@ -246,7 +248,7 @@ bool rows_decode(const struct catalog *catalog, const struct field *field, uint6
     if (!buffer_create(&rows, payload->buffer.ledger, bytes, error)) {
         return false;
     }
-    bool is_decoded = decode_stretches(all, &payload->buffer, rows.data, error);
+    bool is_decoded = decode_stretches(all, payload, rows.data, error);
     buffer_replace(&payload->buffer, &rows);
     return is_decoded;
 }

@@ -13,6 +13,7 @@ struct crew {
     const struct format *format;
     struct catalog **scanned;
     _Atomic size_t next;
+    _Atomic uint64_t bytes; /* of those catalogs */
 
     /* Sources are begun in order, so the first that is bad is always among those tried. */
     pthread_mutex_t mutex;
@@ -29,20 +30,15 @@ static bool scan_opened(const struct crew *crew, struct catalog *catalog, struct
         return fail(error, ERROR_DATA, "it is %s, but the first of the files is %s",
                     format->description, crew->format->description);
     }
-    if (!format || !format->scan(catalog, source, error)) {
+    if (!format || !format->scan(catalog, source, error) ||
+        !unwrap_fields(catalog, source, error)) {
         return false;
-    }
-    for (size_t index = 0; index < catalog->field_count; index++) {
-        struct field *field = &catalog->fields[index];
-        if (field->layout == LAYOUT_WHOLE && !unwrap_field(field, source, error)) {
-            return false;
-        }
     }
     catalog->fingerprint = source_fingerprint(source);
     return true;
 }
 
-static bool scan_one(const struct crew *crew, size_t file, struct error *error)
+static bool scan_one(struct crew *crew, size_t file, struct error *error)
 {
     struct source source;
     struct catalog *catalog = catalog_create("", error);
@@ -54,7 +50,12 @@ static bool scan_one(const struct crew *crew, size_t file, struct error *error)
     bool is_scanned = scan_opened(crew, catalog, &source, error);
     source_close(&source);
     catalog->watch->sources_read++;
-    return is_scanned;
+    const struct ledger *ledger = catalog->watch->ledger;
+    return is_scanned && ((crew->bytes += catalog_bytes(catalog)) <= ledger->budget ||
+                          fail(error, ERROR_MEMORY,
+                               "the list of the samples so far passes the host's budget of %s; "
+                               "start the daemon with a larger %s",
+                               size_text(ledger->budget).text, ledger->option));
 }
 
 static void *work(void *context)

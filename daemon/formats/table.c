@@ -125,6 +125,12 @@ static bool check_recognized(const struct source *source, const struct format *f
 const struct format *format_recognize(const struct source *source, const char *name,
                                       struct error *error)
 {
+    /* Raw tokens may begin like anything, but not what is also named like it. */
+    const struct format *suggested = format_suggested(name);
+    if (source->listing->options.given & OPTION_DTYPE && suggested && suggested->recognizes &&
+        suggested->recognizes(source)) {
+        return check_recognized(source, suggested, name, error) ? suggested : NULL;
+    }
     for (const struct format *const *format = formats; *format; format++) {
         if ((*format)->recognizes && (*format)->recognizes(source)) {
             return check_recognized(source, *format, name, error) ? *format : NULL;

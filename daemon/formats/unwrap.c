@@ -43,18 +43,29 @@ static void move_field(struct field *field, const struct extent *extent)
     field->encoding.packing = PACKING_NONE;
 }
 
-static bool inflate_field(struct field *field, const struct source *source, struct error *error)
-{
+/* The members of an array of records are one stream. */
+struct last_stream {
+    uint64_t offset;
     struct extent plain;
-    if (!source_stash(source, NULL, field->encoding.kept_bytes, &plain, error)) {
-        return false;
+};
+
+static bool inflate_field(struct field *field, const struct source *source,
+                          struct last_stream *last, struct error *error)
+{
+    if (last->plain.file != FILE_STASH || last->offset != field->offset) {
+        last->offset = field->offset;
+        if (!source_stash(source, NULL, field->encoding.kept_bytes, &last->plain, error)) {
+            return false;
+        }
+        struct unwrapping unwrapping = {
+            source, {.offset = field->offset, .bytes = field->stored_bytes}, last->plain.offset};
+        const struct inflate_ends ends = {read_stored, write_to_stash, &unwrapping};
+        if (!inflate_stream(&field->encoding, &ends, error)) {
+            return false;
+        }
     }
-    struct unwrapping unwrapping = {
-        source, {.offset = field->offset, .bytes = field->stored_bytes}, plain.offset};
-    const struct inflate_ends ends = {read_stored, write_to_stash, &unwrapping};
-    bool is_inflated = inflate_stream(&field->encoding, &ends, error);
-    move_field(field, &plain);
-    return is_inflated;
+    move_field(field, &last->plain);
+    return true;
 }
 
 static bool transpose_field(struct field *field, const struct source *source, struct error *error)
@@ -72,14 +83,21 @@ static bool transpose_field(struct field *field, const struct source *source, st
     return is_done;
 }
 
-bool unwrap_field(struct field *field, const struct source *source, struct error *error)
+bool unwrap_fields(struct catalog *catalog, const struct source *source, struct error *error)
 {
-    if ((field->encoding.packing && !inflate_field(field, source, error)) ||
-        (encoding_has(&field->encoding, codec_transpose) &&
-         !transpose_field(field, source, error))) {
-        return fail_within(error, "field '%s'", field->name);
+    struct last_stream last = {0};
+    for (size_t index = 0; index < catalog->field_count; index++) {
+        struct field *field = &catalog->fields[index];
+        if (field->layout != LAYOUT_WHOLE) {
+            continue;
+        }
+        if ((field->encoding.packing && !inflate_field(field, source, &last, error)) ||
+            (encoding_has(&field->encoding, codec_transpose) &&
+             !transpose_field(field, source, error))) {
+            return fail_within(error, "field '%s'", field->name);
+        }
+        field->layout = LAYOUT_ROWS;
+        field->stored_bytes /= field->rows;
     }
-    field->layout = LAYOUT_ROWS;
-    field->stored_bytes /= field->rows;
     return true;
 }

@@ -6,5 +6,6 @@
 
 #include "daemon/formats/source.h"
 
-/* Makes a LAYOUT_WHOLE field of the source LAYOUT_ROWS. */
-MUST_CHECK bool unwrap_field(struct field *field, const struct source *source, struct error *error);
+/* Makes the source's LAYOUT_WHOLE fields LAYOUT_ROWS. */
+MUST_CHECK bool unwrap_fields(struct catalog *catalog, const struct source *source,
+                              struct error *error);

@@ -1,6 +1,7 @@
 #include "daemon/server/config.h"
 
 #include "base/memory.h"
+#include "daemon/formats/pairs.h"
 #include "daemon/server/setting.h"
 #include "proto/address.h"
 
@@ -225,6 +226,37 @@ static bool read_preload(const struct config *config, struct configured_dataset 
     return true;
 }
 
+/* A pair of files goes by its first. */
+static bool read_dataset_path(struct config *config, struct configured_dataset *dataset,
+                              const struct value *value, struct error *error)
+{
+    if (!read_data_path(config, value, &dataset->path, error)) {
+        return false;
+    }
+    char *first = pair_resolve(dataset->path);
+    if (first) {
+        free(dataset->path);
+        dataset->path = first;
+    }
+    return true;
+}
+
+/* Groups govern files however they are reached, so each entry would shut the other's out. */
+static bool check_groups(const struct config *config, const struct configured_dataset *dataset,
+                         const struct value *value, struct error *error)
+{
+    for (const struct configured_dataset *other = config->datasets; other < dataset; other++) {
+        if (!strcmp(other->path, dataset->path) &&
+            (other->is_restricted != dataset->is_restricted ||
+             !group_lists_equal(other->groups, dataset->groups) ||
+             !group_lists_equal(other->view_groups, dataset->view_groups))) {
+            return fail_at(value, error, "'%s' has this path too, so give both the same groups",
+                           other->name);
+        }
+    }
+    return true;
+}
+
 static bool read_dataset(struct config *config, struct configured_dataset *dataset,
                          const struct value *value, struct error *error)
 {
@@ -246,11 +278,12 @@ static bool read_dataset(struct config *config, struct configured_dataset *datas
     /* Commenting out the last group must not open the dataset to everybody. */
     dataset->is_restricted = members[GROUPS].is_written;
     return read_name(config, dataset, &members[NAME], error) &&
-           read_data_path(config, &members[PATH], &dataset->path, error) &&
+           read_dataset_path(config, dataset, &members[PATH], error) &&
            read_options(&dataset->options, &members[OPTIONS], error) &&
            read_preload(config, dataset, &members[PRELOAD], error) &&
            setting_groups(&members[GROUPS], &dataset->groups, error) &&
-           setting_groups(&members[VIEW_GROUPS], &dataset->view_groups, error);
+           setting_groups(&members[VIEW_GROUPS], &dataset->view_groups, error) &&
+           check_groups(config, dataset, &members[PATH], error);
 }
 
 static bool read_datasets(struct config *config, const struct value *value, struct error *error)

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "daemon/cache/eviction.h"
 #include "daemon/formats/format.h"
+#include "daemon/formats/pairs.h"
 #include "daemon/server/requests.h"
 
 #include <errno.h>
@@ -41,7 +42,7 @@ static bool resolve_latecomers(struct scan *scan)
 {
     for (size_t index = 0; scan->watch.guard && index < scan->config->dataset_count; index++) {
         const struct configured_dataset *entry = &scan->config->datasets[index];
-        char *path = entry->was_missing ? realpath(entry->path, NULL) : NULL;
+        char *path = entry->was_missing ? pair_resolve(entry->path) : NULL;
         if (entry->was_missing && !path && errno == ENOMEM) {
             return fail(&scan->error, ERROR_MEMORY, "out of memory");
         }
@@ -207,7 +208,10 @@ static void confine(struct scan *scan)
     const struct config *config = scan->config;
     for (size_t index = 0; index < config->dataset_count; index++) {
         const struct configured_dataset *entry = &config->datasets[index];
-        scan->precincts[index] = (struct precinct){entry->path, access_admits(scan->peer, entry)};
+        /* Any file is raw tokens, and a dataset's groups are not meant to have its other files. */
+        bool reads_raw = scan->options.given & ~entry->options.given & OPTION_DTYPE;
+        scan->precincts[index] =
+            (struct precinct){entry->path, access_admits(scan->peer, entry), reads_raw};
     }
     scan->guard = (struct guard){
         .identity = &scan->peer->identity,
@@ -302,9 +306,10 @@ static void begin_scan(struct peer *peer, const Gpufeed__Open *source,
     };
     scan->found = found;
     scan->began_at = uv_hrtime();
+    bool has_options = read_options(&scan->options, source, entry, &scan->error);
     confine(scan);
     scan_equip(server, scan->config, &scan->watch);
-    if (!read_options(&scan->options, source, entry, &scan->error)) {
+    if (!has_options) {
         end_scan(scan, NULL);
         return;
     }

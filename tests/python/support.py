@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import tempfile
@@ -174,6 +175,17 @@ def save_scenes(folder, count, height=60, width=80):
         save_jpeg(folder / f"{number:04}.jpg", scene(height, width, number))
         for number in range(count)
     ]
+
+
+def save_megatron(stem, sequences, code):
+    sizes = np.array([len(sequence) for sequence in sequences], np.int32)
+    offsets = (np.cumsum(sizes, dtype=np.int64) - sizes) * sequences[0].itemsize
+    documents = np.arange(len(sequences) + 1, dtype=np.int64)
+    header = b"MMIDIDX\0\0" + struct.pack("<QBQQ", 1, code, len(sizes), len(documents))
+    stem.with_suffix(".idx").write_bytes(
+        header + sizes.tobytes() + offsets.tobytes() + documents.tobytes()
+    )
+    np.concatenate(sequences).tofile(stem.with_suffix(".bin"))
 
 
 def pillow_pixels(path):

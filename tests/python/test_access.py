@@ -18,7 +18,15 @@ import pytest
 
 import gpufeed
 from gpufeed import _core
-from support import PACKAGED_PROGRAM, assert_same, epoch, save_jpeg, scene, wait_until
+from support import (
+    PACKAGED_PROGRAM,
+    assert_same,
+    epoch,
+    save_jpeg,
+    save_megatron,
+    scene,
+    wait_until,
+)
 
 pytestmark = [
     pytest.mark.skipif(os.geteuid() != 0, reason="only root can be other users"),
@@ -132,6 +140,38 @@ def test_a_daemon_with_no_configuration_serves_nobody_else(start_daemon):
     assert is_refused(MEMBER, "/")
     os.chmod(daemon.socket, 0o666)
     assert "serves only user 0" in str(as_user(MEMBER, count, "/"))
+
+
+def count_windows(source, options):
+    return len(gpufeed.open(source, window=4, device="cpu", **options))
+
+
+def test_a_datasets_other_files_cannot_be_had_as_raw_tokens(site):
+    for path in (site.public / "closed/notes", site.public / "notes"):
+        path.write_bytes(bytes(8))
+    (site.public / "closed/notes").chmod(0o600)
+    raw = {"dtype": "uint8"}
+    assert as_user(MEMBER, count_windows, site.public / "notes", raw) == 2
+    refusal = as_user(MEMBER, count_windows, site.public / "closed/notes", raw)
+    assert isinstance(refusal, gpufeed.AccessError)
+
+
+def test_both_files_of_a_configured_pair_are_governed(site):
+    for stem in (site.folder / "outside/text", site.public / "text"):
+        save_megatron(stem, [np.arange(8, dtype=np.uint16)], 8)
+    site.reload(
+        f"  - {{name: far, path: {site.folder}/outside/text.idx}}\n"
+        f"  - {{name: near, path: {site.public}/text, groups: [{VISION}]}}\n"
+    )
+    assert [as_user(MEMBER, count_windows, name, {}) for name in ("far", "near")] == [2, 2]
+    for name, options in [("text", {}), ("text.bin", {}), ("text.idx", {"dtype": "uint8"})]:
+        refusal = as_user(OUTSIDER, count_windows, site.public / name, options)
+        assert isinstance(refusal, gpufeed.NotFoundError if name == "text" else gpufeed.AccessError)
+
+
+def test_one_path_cannot_be_configured_for_two_sets_of_groups(site):
+    site.reload(f"  - {{name: again, path: {site.public}/closed, groups: [{AUDIO}]}}")
+    assert "'closed' has this path too" in site.daemon.log()
 
 
 def test_a_datasets_groups_govern_it_by_any_way(site):

@@ -40,7 +40,13 @@ def assert_pads(loader, rows, name="text"):
 
 @pytest.mark.parametrize(
     ("item", "dtype", "longest"),
-    [((), "uint8", 40_000), ((), "uint64", 2), ((3,), "float16", 50), ((2, 5), "float64", 9)],
+    [
+        ((2,), "complex128", 5),
+        ((), "uint8", 40_000),
+        ((), "uint64", 2),
+        ((3,), "float16", 50),
+        ((2, 5), "float64", 9),
+    ],
 )
 def test_a_batch_is_padded_to_its_longest(publish, device, item, dtype, longest):
     rows = make_rows(100, item, dtype, longest)

@@ -122,6 +122,35 @@ def test_a_changed_file_is_named_and_seen_by_a_new_open(tmp_path):
     assert gpufeed.open(tmp_path)[3]["data"][0] == 7
 
 
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_only_the_rows_of_a_file_that_is_gone_are_bad(tmp_path, shuffle):
+    for number, name in enumerate("abc"):
+        np.save(tmp_path / f"{name}.npy", np.full(4, number))
+    dataset = gpufeed.open(tmp_path, device="cpu")
+    (tmp_path / "b.npy").unlink()
+    with pytest.warns(UserWarning, match=r"b\.npy"):
+        (batch,) = dataset.loader(12, shuffle=shuffle, on_error="skip")
+    assert sorted(batch.indices[batch.valid]) == [0, 1, 2, 3, 8, 9, 10, 11]
+    assert "b.npy" in dataset.load()["bad"][0]["error"]
+
+
+def test_the_members_of_gzipped_records_are_unpacked_together(tmp_path, daemon):
+    records = np.rec.fromarrays([np.arange(1000), np.ones(1000)], names="a,b")
+    for name in ("1.npy.gz", "2.npy.gz"):
+        save_gzipped(tmp_path / name, records)
+    both = np.concatenate([records, records])
+    assert_serves(gpufeed.open(tmp_path), {"a": both["a"], "b": both["b"]}, "cpu", 500)
+    assert daemon.dataset(tmp_path)["folder_bytes"] == both.nbytes
+
+
+def test_a_new_class_folder_is_seen_even_if_it_is_empty(tmp_path):
+    save_scenes(tmp_path / "dog", 1, 8, 8)
+    assert gpufeed.open(tmp_path).classes == ["dog"]
+    (tmp_path / "cat").mkdir()
+    with pytest.raises(gpufeed.DataError, match="'cat' holds no images"):
+        gpufeed.open(tmp_path)
+
+
 def save_packed_folder(folder, seed):
     folder.mkdir()
     array = noise((4, 1 << 20), seed=seed)

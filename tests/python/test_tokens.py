@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import gpufeed
 from gpufeed import transforms as T
-from support import assert_same, assert_says, assert_serves, epoch, noise
+from support import assert_same, assert_says, assert_serves, epoch, noise, save_megatron
 
 
 def windows_of(tokens, window, stride):
@@ -23,17 +23,6 @@ def save_llmc(path, tokens, count=None):
     header[2] = len(tokens) if count is None else count
     path.write_bytes(header.tobytes() + tokens.tobytes())
     return path
-
-
-def save_megatron(stem, sequences, code):
-    sizes = np.array([len(sequence) for sequence in sequences], np.int32)
-    offsets = (np.cumsum(sizes, dtype=np.int64) - sizes) * sequences[0].itemsize
-    documents = np.arange(len(sequences) + 1, dtype=np.int64)
-    header = b"MMIDIDX\0\0" + struct.pack("<QBQQ", 1, code, len(sizes), len(documents))
-    stem.with_suffix(".idx").write_bytes(
-        header + sizes.tobytes() + offsets.tobytes() + documents.tobytes()
-    )
-    np.concatenate(sequences).tofile(stem.with_suffix(".bin"))
 
 
 @pytest.mark.parametrize(
@@ -108,6 +97,20 @@ def test_megatrons_index_gives_the_type(tmp_path, dtype, code):
         assert_serves(gpufeed.open(tmp_path / name, window=16), expected, "cpu")
 
 
+def test_a_pattern_counts_each_pair_once(tmp_path):
+    for number, name in enumerate(["corpus.", "corpus.de."]):
+        save_megatron(tmp_path / f"{name}bin", [np.full(2, number, np.uint16)], 8)
+    assert gpufeed.open(tmp_path / "corpus*", window=2)["tokens"].numpy()[:, 0].tolist() == [0, 1]
+
+
+def test_complex_numbers_can_be_cut(tmp_path, device):
+    for dtype in ("complex64", "complex128"):
+        signal = noise(50, dtype)
+        np.save(tmp_path / f"{dtype}.npy", signal)
+        dataset = gpufeed.open(tmp_path / f"{dtype}.npy", window=9, stride=2)
+        assert_serves(dataset, {"tokens": windows_of(signal, 9, 2)}, device)
+
+
 def test_any_array_of_one_axis_can_be_cut(tmp_path):
     tokens = noise(100, "int32")
     np.save(tmp_path / "train.npy", tokens.astype(">i4"))
@@ -162,6 +165,7 @@ def test_the_configuration_and_the_commands_take_options(tmp_path, start_daemon)
         ("llmc.bin", {"window": 4, "mode": "gray"}, "'mode' does not apply to a token file"),
         ("cut.bin", {"window": 4}, "22 bytes of tokens, but its header or index promises 24"),
         ("other.bin", {"window": 4}, "the .idx file beside it"),
+        ("rows.npz", {"window": 4, "dtype": "uint16"}, "'dtype' does not apply to an npz file"),
         ("rows.npy", {"window": 4}, "rows of shape (2,)"),
     ],
 )
@@ -173,6 +177,7 @@ def test_what_cannot_be_cut_says_why(tmp_path, name, options, phrase):
     save_llmc(tmp_path / "llmc.bin", tokens)
     save_llmc(tmp_path / "cut.bin", tokens, count=12)
     np.save(tmp_path / "rows.npy", np.zeros((9, 2)))
+    np.savez(tmp_path / "rows.npz", tokens)
     with pytest.raises(gpufeed.Error) as caught:
         gpufeed.open(tmp_path / name, **options)
     assert_says(caught, phrase)
