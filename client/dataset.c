@@ -45,6 +45,7 @@ bool dataset_from_reply(struct connection *lease, Gpufeed__Reply *description,
         .classes = (const char *const *)message->classes,
         .has_names = message->has_names,
         .warning = *message->warning ? message->warning : NULL,
+        .shards = message->shards,
     };
     for (size_t index = 0; index < message->n_fields; index++) {
         const Gpufeed__Field *field = message->fields[index];

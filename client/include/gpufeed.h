@@ -250,6 +250,7 @@ typedef struct gf_dataset_info {
     const char *const *classes;
     bool has_names;
     const char *warning; /* something that the user should know, or NULL */
+    uint64_t shards; /* of several files of rows: equal if their stems and lengths are. Else 0 */
 } gf_dataset_info;
 
 typedef struct gf_selection {

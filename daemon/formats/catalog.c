@@ -318,6 +318,17 @@ uint64_t catalog_signature(const struct catalog *catalog)
     return hash;
 }
 
+uint64_t catalog_shards(const struct catalog *catalog, const struct field *field)
+{
+    uint64_t hash = 0;
+    for (size_t index = 0; field->part_count > 1 && index < field->part_count; index++) {
+        const char *name = basename(catalog_name(catalog, field->parts[index].source));
+        hash = XXH3_64bits_withSeed(name, strcspn(name, "."), hash);
+        mix_number(&hash, field->parts[index].rows);
+    }
+    return hash;
+}
+
 uint64_t catalog_origin(const struct catalog *catalog)
 {
     uint64_t hash = options_hash(&catalog->options);

@@ -212,6 +212,9 @@ uint64_t catalog_bytes(const struct catalog *catalog);
 /* A hash of what the data is, as far as a catalog can tell. A copy elsewhere has the same. */
 uint64_t catalog_signature(const struct catalog *catalog);
 
+/* A hash of the stems and the lengths of a field's files, if it has several. Otherwise 0. */
+uint64_t catalog_shards(const struct catalog *catalog, const struct field *field);
+
 /* A hash of its options and its paths. It stays when the files change. */
 uint64_t catalog_origin(const struct catalog *catalog);
 

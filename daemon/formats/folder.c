@@ -200,6 +200,13 @@ static bool list_samples(struct walk *walk, struct error *error)
     if (!walk_all(walk, &unlabelled, error)) {
         return false;
     }
+    if (catalog->file_count && walk->filler_count > catalog->file_count &&
+        !catalog_warn(catalog, error,
+                      "the folder is read for its %zu images, and not for its %zu files such as "
+                      "'%s'; a pattern opens those",
+                      catalog->file_count, walk->filler_count, walk->other_format)) {
+        return false;
+    }
     if (!catalog->file_count && walk->filler && !walk->has_several_fillers) {
         catalog->folder_format = walk->filler;
         if (!walk_all(walk, &unlabelled, error)) {

@@ -77,6 +77,7 @@ static bool pass_over(struct walk *walk, const char *name)
     if (format && format->fills_folders) {
         walk->has_several_fillers |= walk->filler && walk->filler != format;
         walk->filler = format;
+        walk->filler_count++;
     }
     walk->catalog->ignored++;
     return true;

@@ -19,6 +19,7 @@ struct walk {
     char broken_link[PATH_MAX];
     const struct format *filler; /* one of the other formats, whose files make a dataset together */
     bool has_several_fillers;
+    size_t filler_count; /* of such files */
 
     /* The root, and the folders from there down to the one being read. */
     int root;

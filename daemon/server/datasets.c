@@ -34,6 +34,8 @@ static void describe_table(const struct table *table, Gpufeed__Dataset *message,
     message->name = table->members[0].column->dataset->name;
     message->length = table->length;
     message->signature = table_signature(table);
+    const struct column *first = table->members[0].column;
+    message->shards = catalog_shards(first->dataset->catalog, first->field);
     message->has_names = named_dataset(table) != NULL;
     message->n_fields = table->member_count;
     message->fields = list;

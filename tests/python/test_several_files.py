@@ -197,3 +197,53 @@ def test_a_list_of_paths_takes_labels_beside_it(tmp_path):
     assert (len(dataset.classes), dataset["label"].numpy().tolist()) == (3, [0, 2, 0])
     with pytest.raises(gpufeed.ArgumentError, match="'cat' is not among"):
         gpufeed.open(source, classes=["dog"])
+
+
+def test_classes_renumber_any_kind_of_label(tmp_path, publish):
+    import pandas
+
+    def labels(given, **options):
+        dataset = gpufeed.open({"label": given}, **options)
+        return dataset.classes, dataset["label"].numpy().tolist()
+
+    assert labels([3, 1], classes=[1, 2, 3]) == (["1", "2", "3"], [2, 0])
+    assert labels([1, 0], classes=["b", "a"]) == (["b", "a"], [1, 0])
+    assert labels(publish({"x": ["a", "b"]})["x"], classes=["b", "a"]) == (["b", "a"], [1, 0])
+    assert labels(pandas.Series(pandas.Categorical(["c"], ["b", "c"]))) == (["b", "c"], [1])
+    with pytest.raises(gpufeed.ArgumentError, match="'2' is not among"):
+        labels([2], classes=["b", "a"])
+
+
+def test_paths_may_be_a_column_and_need_no_extension(tmp_path, publish):
+    paths = [str(path.rename(path.with_suffix(""))) for path in save_scenes(tmp_path, 3, 8, 8)]
+    table = publish({"path": paths[::-1]})
+    assert list(gpufeed.open({"image": table["path"]}).names) == paths[::-1]
+
+
+@pytest.mark.parametrize("others", [{"b": 2, "c": 1}, {"a": 1, "b": 2}])
+def test_folders_of_shards_pair_only_if_they_agree(tmp_path, others):
+    for folder, shards in [("x", {"a": 2, "b": 1}), ("y", {"a": 2, "b": 1}), ("z", others)]:
+        (tmp_path / folder).mkdir()
+        for name, rows in shards.items():
+            np.save(tmp_path / folder / name, np.zeros(rows))
+    assert len(gpufeed.open({"x": tmp_path / "x", "y": tmp_path / "y"})) == 3
+    with pytest.raises(gpufeed.DataError, match="stems or counts of rows differ"):
+        gpufeed.open({"x": tmp_path / "x", "z": tmp_path / "z"})
+    lists = {name: sorted((tmp_path / name).iterdir()) for name in "xz"}
+    assert len(gpufeed.open(lists)) == 3
+
+
+def test_files_pair_by_their_subfolders_too(tmp_path):
+    for folder in ("one/x", "one/y", "same/x", "same/y", "other/w", "other/x"):
+        save_scenes(tmp_path / folder, 1, 8, 8)
+    assert len(gpufeed.open({"a": tmp_path / "one/*/*", "b": tmp_path / "same/*/*"})) == 2
+    with pytest.raises(gpufeed.DataError, match=r"falls beside .* give lists"):
+        gpufeed.open({"a": tmp_path / "one/*/*", "b": tmp_path / "other/*/*"})
+
+
+def test_a_stray_picture_among_arrays_is_pointed_out(tmp_path):
+    save_scenes(tmp_path, 1, 8, 8)
+    for name in "ab":
+        np.save(tmp_path / name, [1])
+    with pytest.warns(UserWarning, match="not for its 2 files such as 'a.npy'"):
+        gpufeed.open(tmp_path)

@@ -49,6 +49,7 @@ class Dataset:
             self._classes,
             self._has_names,
             self._warning,
+            self._shards,
         ) = _core.describe(handle)
         self._all_rows = range(length)
         self._rows: Rows = self._all_rows

@@ -57,19 +57,6 @@ class Images(NamedTuple):
     exif: bool = False
 
 
-def coded(labels: Any, classes: tuple[str, ...]) -> Codes:
-    """Labels, which are names or already numbers, as places among the given classes."""
-    labels = np.asarray(labels)
-    if labels.dtype.kind in "iu":
-        return Codes(labels.astype(np.int64), classes)
-    places = {name: place for place, name in enumerate(classes)}
-    try:
-        codes = [places[str(label)] for label in labels.flat]
-    except KeyError as error:
-        raise ArgumentError(f"the label {error} is not among `classes`") from None
-    return Codes(np.array(codes, np.int64).reshape(labels.shape), classes)
-
-
 def is_array(value: object) -> bool:
     protocols = ("__dlpack__", "__cuda_array_interface__", "__array_interface__", "__array__")
     return any(hasattr(type(value), name) or hasattr(value, name) for name in protocols)
@@ -87,8 +74,8 @@ def _from_numpy(name: str, array: np.ndarray[Any, Any]) -> Foreign:
         array = codes.astype(np.int64).reshape(array.shape)
     if array.dtype.kind == "O":
         raise DataError(
-            f"field {name!r} holds Python objects, or rows of unequal length; give numbers of one "
-            "shape"
+            f"field {name!r} holds Python objects, text with gaps, or rows of unequal length; give "
+            "numbers of one shape, or strings"
         )
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
@@ -147,6 +134,9 @@ def _from_cuda_interface(name: str, value: Any) -> Foreign:
 def locate(name: str, value: Any) -> Foreign:
     """The C layer waits for all of the GPU's streams, so no stream needs naming here."""
     try:
+        if (categories := getattr(getattr(value, "dtype", None), "categories", None)) is not None:
+            codes = np.asarray(getattr(value, "cat", value).codes, np.int64)
+            value = Codes(codes, tuple(map(str, categories)))
         if isinstance(value, Codes):
             return _from_numpy(name, value.codes)._replace(classes=value.classes)
         if isinstance(value, Ragged):

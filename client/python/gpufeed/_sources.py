@@ -8,8 +8,7 @@ import os
 import struct
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +16,11 @@ from gpufeed import _core
 from gpufeed._checks import HOST, class_names, device_name, encode, field_names, find_device, whole
 from gpufeed._daemon import Daemon, connect
 from gpufeed._dataset import Dataset
-from gpufeed._errors import ArgumentError, DataError, NotFoundError
+from gpufeed._errors import ArgumentError, NotFoundError
 from gpufeed._field import Field
-from gpufeed._foreign import coded, is_array, locate
-from gpufeed._paths import PATH, Target, expand, is_path_list, target_of
+from gpufeed._foreign import is_array, locate
+from gpufeed._pairing import Member, as_labels, check_pairing, is_file_list, paths_or_value
+from gpufeed._paths import PATH, Target, expand, target_of
 from gpufeed._tables import columns, is_table
 from gpufeed._tables.sharing import drop_shared, open_shared, table_files
 
@@ -239,14 +239,6 @@ def _open_files(
 # ---- Dicts ----
 
 
-class _Member(NamedTuple):
-    name: str
-    dataset: Dataset
-    field: str
-    is_sorted: bool
-    """Whether gpufeed chose the samples' order, as it does for a folder or a pattern."""
-
-
 def _socket_of(source: Any) -> str:
     """A dict that holds open datasets belongs to their daemon, whichever is the default now."""
     for value in source.values() if isinstance(source, Mapping) else ():
@@ -263,19 +255,13 @@ def _select(source: Mapping[str, Any], fields: Fields) -> Mapping[str, Any]:
     return {new: source[stored] for new, stored in selection} or source
 
 
-def _is_file_list(value: Any) -> bool:
-    """Strings may be paths or labels. A label has no extension, or one such as the 5 of "0.5"."""
-    first = next(iter(value), None) if is_path_list(value) else None
-    return isinstance(first, PATH) and os.path.splitext(os.fsdecode(first))[1][1:2].isalpha()
-
-
 def _is_files(value: Any) -> bool:
-    return isinstance(value, PATH) or _is_file_list(value)
+    return isinstance(value, PATH) or is_file_list(value)
 
 
-def _member(daemon: Daemon, name: str, value: Any, device: str | None, options: Options) -> _Member:
+def _member(daemon: Daemon, name: str, value: Any, device: str | None, options: Options) -> Member:
     if isinstance(value, Field) and value._is_whole():
-        return _Member(name, value.dataset, value.name, is_sorted=False)
+        return Member(name, value.dataset, value.name, is_sorted=False)
     if isinstance(value, Dataset) and not value._is_whole():
         raise ArgumentError(
             f"field {name!r} is a subset; join whole datasets, then take the subset"
@@ -300,32 +286,9 @@ def _member(daemon: Daemon, name: str, value: Any, device: str | None, options: 
             f"field {name!r}: its source has the fields {known}; open it with fields=[one of them]"
         )
     field = name if name in dataset.fields else stored[0]
-    return _Member(name, dataset, field, dataset._is_sorted and dataset.names is not None)
-
-
-def _stem(path: str) -> str:
-    return PurePath(path.removesuffix(".gz")).stem
-
-
-def _check_pairing(members: list[_Member]) -> None:
-    first = next((member for member in members if member.is_sorted), None)
-    if first is None or len(first.dataset) == 1:
-        return
-    for member in members:
-        if not member.is_sorted:
-            raise ArgumentError(
-                f"field {first.name!r} is in sorted order, which need not be that of field "
-                f"{member.name!r}; give {first.name!r} as a list of files in the same order"
-            )
-        if member is not first:
-            for one, other in zip(
-                first.dataset.names or (), member.dataset.names or (), strict=False
-            ):
-                if _stem(one) != _stem(other):
-                    raise DataError(
-                        f"fields {first.name!r} and {member.name!r} pair by name, but {one!r} "
-                        f"falls beside {other!r}"
-                    )
+    return Member(
+        name, dataset, field, dataset._is_sorted and bool(dataset._has_names or dataset._shards)
+    )
 
 
 def _join(
@@ -333,13 +296,17 @@ def _join(
 ) -> Dataset:
     for name in source:
         encode("a field's name", name)
+    source = {name: paths_or_value(value) for name, value in source.items()}
     if "classes" in options and "label" in source and not _is_files(source["label"]):
         options = dict(options)
-        source = {**source, "label": coded(source["label"], class_names(options.pop("classes")))}
+        source = {
+            **source,
+            "label": as_labels(source["label"], class_names(options.pop("classes"))),
+        }
     if options and not any(map(_is_files, source.values())):
         raise ArgumentError(f"the option {next(iter(options))!r} applies to nothing in the dict")
     members = [_member(daemon, name, value, device, options) for name, value in source.items()]
-    _check_pairing(members)
+    check_pairing(members)
     # Arrays that are on a GPU settle the device, as they do for `publish`.
     device = device or next(filter(None, (item.dataset._wanted_device for item in members)), None)
     parts = tuple(

@@ -46,12 +46,14 @@ def dataset(loader: Loader) -> Any:
                     "itself; take all fields in one map, or make a dataset of another loader"
                 )
 
-    # With one sample to a batch, images need not agree in size.
+    def varies(name: str) -> bool:
+        # With one sample to a batch, images need not agree in size.
+        is_alone = loader.batch_size == 1 and None in loader.dataset.fields[name].shape
+        return is_alone or loader.dataset._is_padded(name)
+
     signature = {
         name: tf.TensorSpec(
-            [None] * len(array.shape)
-            if loader.batch_size == 1 and None in loader.dataset.fields[name].shape
-            else [None, *array.shape[1:]],
+            [None] * len(array.shape) if varies(name) else [None, *array.shape[1:]],
             tf.as_dtype(str(array.dtype)),
         )
         for name, array in source.peek().items()

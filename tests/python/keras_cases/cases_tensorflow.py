@@ -9,7 +9,7 @@ import tensorflow as tf
 from probes import assert_in_slots, tripwire
 
 import gpufeed
-from gpufeed import _frameworks
+from gpufeed import _foreign, _frameworks
 from gpufeed import transforms as T
 from support import assert_same
 
@@ -64,6 +64,12 @@ def test_the_dataset_marks_padding(publish):
     loader = publish({"x": np.arange(5)}).loader(4, pad_last=True)
     masks = [batch["valid"].numpy().tolist() for batch in gpufeed.tensorflow.dataset(loader)]
     assert masks == [[True] * 4, [True, False, False, False]]
+
+
+def test_the_datasets_batches_may_differ_in_length(publish):
+    rows = _foreign.Ragged(np.arange(1, 7), np.array([0, 1, 3, 6]))
+    data = gpufeed.tensorflow.dataset(publish({"x": rows}).loader(2, shuffle=False))
+    assert [batch["x"].numpy().tolist() for batch in data] == [[[1, 0], [2, 3]], [[4, 5, 6]]]
 
 
 def test_two_passes_at_once_are_an_error(publish):
