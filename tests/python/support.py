@@ -12,6 +12,7 @@ import sys
 import tempfile
 import textwrap
 import time
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -186,6 +187,20 @@ def save_megatron(stem, sequences, code):
         header + sizes.tobytes() + offsets.tobytes() + documents.tobytes()
     )
     np.concatenate(sequences).tofile(stem.with_suffix(".bin"))
+
+
+def save_zarr(folder, array, chunks):
+    """A matrix as a Zarr 2 store, for tests that should not wait for that package to load."""
+    folder.mkdir()
+    description = {"zarr_format": 2, "shape": array.shape, "chunks": chunks, "order": "C"}
+    coding = {"dtype": array.dtype.str, "compressor": {"id": "zlib"}, "filters": None}
+    (folder / ".zarray").write_text(json.dumps({**description, **coding, "fill_value": 0}))
+    rows, columns = chunks
+    padded = np.pad(array, [(0, -array.shape[0] % rows), (0, -array.shape[1] % columns)])
+    for down, across in np.ndindex(padded.shape[0] // rows, padded.shape[1] // columns):
+        chunk = padded[down * rows :][:rows, across * columns :][:, :columns]
+        (folder / f"{down}.{across}").write_bytes(zlib.compress(chunk.tobytes(), 1))
+    return folder
 
 
 def pillow_pixels(path):

@@ -1,13 +1,10 @@
 """A chunk of many rows is decoded once, whichever tier has room for it."""
 
-import json
-import zlib
-
 import numpy as np
 import pytest
 
 import gpufeed
-from support import assert_same, assert_serves, noise
+from support import assert_same, assert_serves, noise, save_zarr
 
 SMALL = ("--host-memory", "32M", "--device-memory", "16M")
 
@@ -16,24 +13,8 @@ SMALL = ("--host-memory", "32M", "--device-memory", "16M")
 def store(tmp_path):
     """48 MiB, in bands of 16 rows that have two chunks each."""
     array = np.tile(noise((768, 64)), 1024)
-    folder = tmp_path / "rows.zarr"
-    folder.mkdir()
-    description = {
-        "zarr_format": 2,
-        "shape": array.shape,
-        "chunks": (16, 1 << 15),
-        "dtype": "|u1",
-        "compressor": {"id": "zlib", "level": 1},
-        "filters": None,
-        "fill_value": 0,
-        "order": "C",
-    }
-    (folder / ".zarray").write_text(json.dumps(description))
-    stored = 0
-    for band, half in np.ndindex(48, 2):
-        chunk = zlib.compress(array[16 * band :][:16, half << 15 :][:, : 1 << 15].tobytes(), 1)
-        stored += (folder / f"{band}.{half}").write_bytes(chunk)
-    return folder, array, stored
+    folder = save_zarr(tmp_path / "rows.zarr", array, (16, 1 << 15))
+    return folder, array, sum(chunk.stat().st_size for chunk in folder.glob("[0-9]*"))
 
 
 def test_single_rows_do_not_decode_their_chunk_again(store, daemon):

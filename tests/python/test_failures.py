@@ -24,12 +24,14 @@ from failing import FAILING_PROGRAM, KINDS, FailingDaemon
 from generated import import_messages
 from gpufeed import transforms as T
 from gpufeed._errors import from_status
+from gpufeed._foreign import Ragged
 from support import (
     assert_same,
     gpu_is_simulated,
     noise,
     pillow_pixels,
     save_jpeg,
+    save_zarr,
     scene,
     start_python,
     wait_until,
@@ -67,7 +69,12 @@ def files(tmp_path_factory):
         save_jpeg(folder / "pictures/b/3.jpg", scene(24, 40, 3), "L"),
     ]
     np.savez_compressed(folder / "small.npz", data=np.asfortranarray(SMALL))
+    SMALL.tofile(folder / "tokens.bin")
     return SimpleNamespace(
+        parts=[save(folder / "a.npy.gz", SMALL[:5]), save(folder / "b.npy", SMALL[5:])],
+        tokens=folder / "tokens.bin",
+        store=save_zarr(folder / "small.zarr", SMALL, (5, 3)),
+        large_store=save_zarr(folder / "large.zarr", LARGE.reshape(24, -1), (2, 1 << 17)),
         pictures=folder / "pictures",
         paths=paths,
         pixels=np.stack([pillow_pixels(path) for path in paths]),
@@ -182,6 +189,35 @@ def spooled(daemon, files, device):
     assert daemon.is_failing or daemon.dataset(files.large_gzipped)["folder_bytes"] > 0
 
 
+def parts(daemon, files, device):
+    train(files.parts, device, SMALL)
+
+
+def windows(daemon, files, device):
+    with (
+        gpufeed.open(files.tokens, window=5, dtype="int32", device=device) as dataset,
+        dataset.loader(4, prefetch=1) as loader,
+    ):
+        assert_epoch(loader, SMALL, "tokens")
+
+
+def chunks(daemon, files, device):
+    train(files.store, device, SMALL)
+
+
+def overflowing(daemon, files, device):
+    train(files.large_store, device, LARGE.reshape(24, -1), batch_size=1)
+    # After a failure, the dataset may do without the folder.
+    if not (daemon.is_failing or daemon.failures()):
+        assert daemon.dataset(files.large_store)["folder_bytes"] > 0
+
+
+def packed(daemon, files, device):
+    rows = Ragged(SMALL.ravel(), np.arange(0, 61, 5))
+    with gpufeed.publish("rows", {"data": rows}, device=device):
+        train("rows", device, SMALL)
+
+
 def viewed(daemon, files, device):
     with gpufeed.open(files.small, device=device) as dataset:
         assert_same(viewed_values(view(dataset)), SMALL)
@@ -239,6 +275,11 @@ JOBS = [
     (joined, ROOMY, "allocation file cuda"),
     (pinned, PINNED, "allocation file cuda"),
     (spooled, SPOOLED, "allocation file cuda"),
+    (parts, ROOMY, "allocation file"),
+    (windows, ROOMY, "allocation file"),
+    (chunks, ROOMY, "allocation file"),
+    (overflowing, SPOOLED, "file"),
+    (packed, ROOMY, "allocation cuda"),
     (viewed, ROOMY, "allocation file cuda"),
     (load, ROOMY, "allocation file cuda"),
     (commands, ROOMY, "allocation"),
