@@ -389,6 +389,45 @@ def test_tiff_colours_equal_pillow(check_like_pillow):
     )
 
 
+def test_tiff_of_any_type_converts_if_its_values_fit_a_byte(check):
+    pixels = noise((9, 11, 3)) >> 1
+    types = ["i1", "i2", "i4", "i8", "u4", "u8", "f2", "f4", "f8"]
+    check([tiff(pixels.astype(dtype), 2) for dtype in types], [pixels] * len(types))
+
+
+@pytest.mark.parametrize(
+    "description",
+    [
+        '{"shape": [3, 40, 50]}',
+        '{"crop": {"shape": [1]}, "axes": "ZYX", "shape": [1, 3, 40, 50]}',
+        "ImageJ=1.11a\nimages=3\nslices=3\n",
+        '<?xml version="1.0"?><OME><Image><Pixels SizeC="3" SizeZ="1" SizeT="1"/></Image></OME>',
+    ],
+)
+def test_tiff_pages_that_are_one_array_are_refused(check, refusal, description):
+    stack = noise((3, 40, 50))
+    rest = [Image.fromarray(page) for page in stack[1:]]
+    whole = saved(stack[0], "TIFF", save_all=True, append_images=rest, description=description)
+    first = saved(stack[0], "TIFF", description=description)
+    for content, mode in [(whole, "rgb"), (whole, "native"), (first + stack[1:].tobytes(), "rgb")]:
+        message = refusal(content, mode=mode)
+        assert "one array in 3 pages" in message
+        assert 'planarconfig="contig"' in message
+    check([first], stack[:1], mode="native")
+
+
+@pytest.mark.parametrize(
+    "description", ['{"shape": [9, 11, 3]}', "ImageJ=1\nimages=1\n", "images=2"]
+)
+def test_tiff_pages_that_stand_alone_give_the_first(check, description):
+    pixels = noise((9, 11, 3))
+    rest = [Image.fromarray(~pixels)]
+    check(
+        [saved(pixels, "TIFF", save_all=True, append_images=rest, description=description)],
+        [pixels],
+    )
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
@@ -396,10 +435,11 @@ def test_tiff_colours_equal_pillow(check_like_pillow):
         (tiff(np.full((2, 2), np.nan, "float32")), "float32 numbers that 8 bits cannot"),
         (tiff(np.full((2, 2), -1, "int16")), "int16 numbers that 8 bits cannot"),
         (tiff(np.full((2, 2), 256, "uint32")), "uint32 numbers that 8 bits cannot"),
+        (tiff(np.full((2, 2), 2**32, "int64")), "int64 numbers that 8 bits cannot"),
         (tiff(noise((2, 2, 13), "uint16")), "13 channels of uint16 are not gray, RGB or CMYK"),
         (tiff(noise((2, 2, 3)), 8), "3 channels of uint8 are not gray, RGB or CMYK"),
     ],
-    ids=["fraction", "nan", "negative", "large", "bands", "lab"],
+    ids=["fraction", "nan", "negative", "large", "vast", "bands", "lab"],
 )
 def test_what_has_no_rgb_points_to_native_mode(refusal, content, cause):
     assert f'{cause}; pass mode="native"' in refusal(content)

@@ -1,6 +1,7 @@
 /* From any raster to 8-bit RGB or gray. Each step rounds as Pillow's does. */
 #include "base/size.h"
 #include "daemon/codecs/images/raster.h"
+#include "kernels/element.h"
 
 #include <math.h>
 #include <string.h>
@@ -36,31 +37,12 @@ static void scale_words(uint8_t *samples, size_t count, unsigned brightest)
     }
 }
 
-/* NaN for the types that Pillow does not read either. */
-static double number_at(const void *samples, size_t index, enum dtype dtype)
-{
-    switch (dtype) {
-    case DTYPE_INT8:
-        return ((const int8_t *)samples)[index];
-    case DTYPE_INT16:
-        return ((const int16_t *)samples)[index];
-    case DTYPE_INT32:
-        return ((const int32_t *)samples)[index];
-    case DTYPE_UINT32:
-        return ((const uint32_t *)samples)[index];
-    case DTYPE_FLOAT32:
-        return ((const float *)samples)[index];
-    default:
-        return NAN;
-    }
-}
-
 /* These types have no agreed white. Pillow clips them, so it is followed only if nothing is lost.
  */
 static bool narrow_numbers(uint8_t *samples, size_t count, enum dtype dtype, struct error *error)
 {
     for (size_t index = 0; index < count; index++) {
-        double number = number_at(samples, index, dtype);
+        double number = load_double(dtype, samples + index * dtypes[dtype].size, 0);
         if (!(number >= 0 && number <= UINT8_MAX && number == (uint8_t)number)) {
             return fail(error, ERROR_DATA,
                         "the image holds %s numbers that 8 bits cannot; pass mode=\"native\"",

@@ -3,6 +3,7 @@
 #include "daemon/codecs/images/image.h"
 #include "daemon/codecs/images/orientation.h"
 #include "daemon/codecs/images/tiff_library.h"
+#include "daemon/codecs/images/tiff_stack.h"
 
 #include <string.h>
 
@@ -127,7 +128,8 @@ static bool describe(struct page *page, struct raster *raster, struct error *err
                     "LZW or Deflate",
                     compression);
     }
-    if (!read_type(page, raster, error) || !raster_check(raster, error)) {
+    if (!read_type(page, raster, error) || !raster_check(raster, error) ||
+        !tiff_check_not_stack(&page->file, raster, error)) {
         return false;
     }
     raster->colours = read_colours(page, raster);
