@@ -154,6 +154,37 @@ def test_class_folders_read_as_the_package_reads_them(tmp_path):
     assert gpufeed.open(tmp_path, device="cpu", mode="gray")[1]["jpeg"].shape == (9, 12, 1)
 
 
+@pytest.mark.parametrize(
+    "shards",
+    [[["jpg", "png", "JPEG", "webp"]], [["jpg"], ["png", "webp"], [], ["jpg", "png"], ["jpeg"]]],
+    ids=str,
+)
+def test_images_of_several_extensions_are_one_field(tmp_path, shards):
+    images, paths = [], []
+    for number, endings in enumerate(shards):
+        members = []
+        for ending in endings:
+            key = len(images)
+            kind = {"png": "PNG", "webp": "WEBP"}.get(ending, "JPEG")
+            images.append([encoded(scene(9, 12 + side, key), kind) for side in range(2)])
+            members += zip([f"{key}.{ending}", f"{key}.left.{ending}"], images[-1], strict=True)
+            members.append((f"{key}.mask.png", images[0][0]))
+        paths.append(save(tmp_path / f"{number}.tar", tar_bytes(members)))
+    dataset = gpufeed.open(paths if len(paths) > 1 else paths[0], device="cpu")
+    assert list(dataset.fields) == ["image", "left.image", "mask.png"]
+    assert_field(dataset, "image", [decoded(image) for image, _ in images])
+    assert_field(dataset, "left.image", [decoded(left) for _, left in images])
+
+
+@pytest.mark.parametrize(
+    "names",
+    [["a.jpg", "b.png", "b.webp"], ["a.jpg", "a.png", "b.webp"], ["a.jpg", "a.image", "b.png"]],
+)
+def test_images_stay_apart_if_a_sample_has_two_or_the_name_is_taken(tmp_path, names):
+    dataset = open_members(tmp_path, [(name, encoded(scene(9, 12), "PNG")) for name in names])
+    assert list(dataset.fields)[:3] == [name[2:] for name in names]
+
+
 def test_a_missing_member_names_its_sample(tmp_path):
     members = [("v1.0/a.bin", b"a"), ("v1.0/a.cls", b"1"), ("v1.0/b.bin", b"b")]
     save(tmp_path / "1.tar", tar_bytes([("c.bin", b"c")]))

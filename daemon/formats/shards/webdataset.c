@@ -4,6 +4,7 @@
 #include "daemon/codecs/decimal.h"
 #include "daemon/formats/images.h"
 #include "daemon/formats/shards/collector.h"
+#include "daemon/formats/shards/image_members.h"
 #include "daemon/formats/shards/npy_sample.h"
 #include "daemon/formats/shards/shards.h"
 #include "daemon/formats/shards/tar.h"
@@ -319,6 +320,11 @@ static bool choose(struct catalog *catalog, struct error *error)
     return shards_choose(catalog, false, error);
 }
 
+static bool finish(struct catalog *catalog, struct error *error)
+{
+    return shards_check_options(catalog, error) && image_members_unite(catalog, error);
+}
+
 const struct format format_webdataset = {
     .name = "webdataset",
     .description = "a tar file",
@@ -330,5 +336,5 @@ const struct format format_webdataset = {
     .recognizes = recognizes,
     .scan = scan,
     .choose = choose,
-    .finish = shards_check_options,
+    .finish = finish,
 };
