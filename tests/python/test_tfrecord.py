@@ -158,13 +158,25 @@ def test_shards_may_count_from_one(tmp_path):
     assert sorted(gpufeed.open(tmp_path, device="cpu")["x"].numpy()) == list(range(1, 12))
 
 
-def test_an_empty_shard_must_prove_to_be_whole(tmp_path):
-    save(tmp_path / "a-0-of-2.gz", gzip.compress(b""))
+@pytest.mark.parametrize(
+    ("ending", "pack"), [("", bytes), (".tfrecord", bytes), (".gz", gzip.compress)]
+)
+def test_an_empty_shard_adds_nothing(tmp_path, ending, pack):
+    five = framed(example(x=integers(5)))
+    paths = [
+        save(tmp_path / f"a-{number}-of-3{ending}", pack(content))
+        for number, content in enumerate([b"", five, b""])
+    ]
+    for source in (tmp_path, paths):
+        assert_field(gpufeed.open(source, device="cpu"), "x", np.int64([5]))
+    for source in (paths[0], paths[::2]):
+        assert_refused(source, "holds no samples")
+
+
+def test_an_empty_gzip_file_must_be_whole(tmp_path):
+    save(tmp_path / "a-0-of-2.gz", gzip.compress(b"")[:-1])
     save(tmp_path / "a-1-of-2.gz", gzip.compress(framed(example(x=integers(5)))))
-    assert_field(gpufeed.open(tmp_path, device="cpu"), "x", np.int64([5]))
-    for content, phrase in [(gzip.compress(b"")[:-1], "cut off"), (b"", "it is empty")]:
-        save(tmp_path / "a-0-of-2.gz", content)
-        assert_refused(tmp_path, "a-0-of-2.gz", phrase)
+    assert_refused(tmp_path, "a-0-of-2.gz", "cut off")
 
 
 def test_sequence_examples(written):
@@ -174,7 +186,6 @@ def test_sequence_examples(written):
     for phrase in (
         "lists/ragged'",
         "differ in length",
-        "lists/words'",
         "'tags'",
         "lists of byte strings",
     ):
@@ -183,6 +194,20 @@ def test_sequence_examples(written):
     assert_field(dataset, "id", np.arange(4), 3)
     assert_field(dataset, "feature_lists/frames", [each["frames"] for each in lists], 3)
     assert_field(dataset, "feature_lists/tokens", [each["tokens"][:, 0] for each in lists], 3)
+    words = [[word for (word,) in each["words"]] for each in lists]
+    assert_field(dataset, "feature_lists/words", [as_array(b"".join(each)) for each in words], 3)
+    lengths = [np.int64(list(map(len, each))) for each in words]
+    assert_field(dataset, "string_lengths/feature_lists/words", lengths, 3)
+
+
+@pytest.mark.parametrize("other", [strings(b"b", b"c"), integers(1), b""])
+@pytest.mark.parametrize("names", ["aa", "ab"], ids=["in a shard", "between shards"])
+def test_lengths_are_left_out_with_their_strings(tmp_path, names, other):
+    for name, step in zip(names, [strings(b"a"), other], strict=True):
+        with (tmp_path / f"{name}.tfrecord").open("ab") as file:
+            file.write(framed(example(y=integers(1)) + nested(2, entry("x", nested(1, step)))))
+    with pytest.warns(UserWarning, match="'feature_lists/x'"):
+        assert list(gpufeed.open(tmp_path, device="cpu").fields) == ["y"]
 
 
 def tensor(dtype, *sizes, encoding="none", kind="tensor"):
@@ -278,6 +303,32 @@ def test_empty_and_missing_features(tmp_path):
     assert_bad_sample(dataset, 1, "1.tfrecord", "record 0", "'z'", "lacks")
 
 
+@pytest.mark.parametrize(
+    "shards",
+    [[[[1, 2], [], [3]]], [[[], []], [[1, 2], []], [[3]], [[]]], [[[1]], [[], [2]], [[3] * 20]]],
+    ids=str,
+)
+def test_a_varying_list_is_empty_where_it_is_absent(tmp_path, device, shards):
+    def record(values):
+        steps = b"".join(nested(1, integers(value, -value)) for value in values)
+        lists = example(x=integers(*values)) + nested(2, entry("pairs", steps))
+        return example(id=integers(0)) + (lists if values else b"")
+
+    paths = [
+        save(tmp_path / f"{n}.tfrecord", framed(*map(record, each)))
+        for n, each in enumerate(shards)
+    ]
+    dataset = gpufeed.open(paths if len(paths) > 1 else paths[0], device=device)
+    lists = [np.int64(values) for shard in shards for values in shard]
+    assert_field(dataset, "x", lists, 2, device)
+    assert_field(dataset, "feature_lists/pairs", [np.stack([x, -x], 1) for x in lists], 2, device)
+
+
+def test_a_string_that_is_absent_is_not_taken_for_an_empty_one(tmp_path):
+    dataset = open_records(tmp_path, example(x=strings(b"a")), b"", example(x=strings(b"bc")))
+    assert_bad_sample(dataset, 1, "'x'", "lacks")
+
+
 @pytest.mark.parametrize("names", ["aa", "ab"], ids=["in a shard", "between shards"])
 def test_a_feature_that_changes_its_type_is_left_out(tmp_path, names):
     for name, feature in zip(names, [strings(b"a"), integers(1)], strict=True):
@@ -357,12 +408,10 @@ def test_many_fields_of_many_records_stay_within_the_budget(tmp_path, start_daem
     assert_refused(path, "data.tfrecord", "--host-memory", error=MemoryError)
 
 
-@pytest.mark.filterwarnings("ignore:.*x_byte_seq. holds lists of byte strings")
 def test_other_peoples_files(outside_data):
     for path, rows in expected_rows(outside_data, "tfrecord").items():
         dataset = gpufeed.open(path, device="cpu")
         assert len(dataset) == int(rows.pop("-")["shape"])
-        rows.pop("feature_lists/x_byte_seq", None)
         assert {name.removesuffix("_length") for name in dataset.fields} >= set(rows)
         for field, row in rows.items():
             if "PNG" in row["note"]:

@@ -44,7 +44,7 @@ def clip(number):
         "frames": noise((steps, 3), "float32", number),
         "tokens": noise((steps, 1), "int64", number),
         "ragged": [np.arange(step) for step in range(steps)],
-        "words": [[b"word"]] * steps,
+        "words": [[b"word" * (step % 3) + b"s" * (step // 2)] for step in range(steps)],
     }
     return {"id": np.int64([number]), "tags": [b"a", b"b"][:number]}, lists
 

@@ -2,10 +2,9 @@
 
 #include "base/size.h"
 #include "daemon/codecs/feature.h"
+#include "daemon/formats/shards/string_steps.h"
 
 #include <string.h>
-
-#define LISTS_PREFIX "feature_lists/"
 
 /* Protobuf's numbers for the fields. */
 enum {
@@ -38,17 +37,16 @@ static struct extent locate(const struct example *example, struct wire part, uin
     };
 }
 
-static struct series *find_series(struct collector *collector, struct wire key, bool is_list,
+static struct series *find_series(struct collector *collector, const char *prefix, struct wire key,
                                   struct error *error)
 {
-    if (!is_list) {
+    if (!*prefix) {
         return collector_find(collector, (const char *)key.next, wire_size(key), error);
     }
     /* A name that is too long stays so, for the collector to refuse. */
-    char name[sizeof LISTS_PREFIX + FIELD_NAME_MAX];
-    const size_t prefix_size = sizeof LISTS_PREFIX - 1;
-    const size_t key_size = MIN(wire_size(key), FIELD_NAME_MAX);
-    memcpy(name, LISTS_PREFIX, sizeof LISTS_PREFIX);
+    char name[FIELD_NAME_MAX + 1];
+    const size_t prefix_size = (size_t)(stpcpy(name, prefix) - name);
+    const size_t key_size = MIN(wire_size(key), sizeof name - prefix_size);
     memcpy(name + prefix_size, key.next, key_size);
     return collector_find(collector, name, prefix_size + key_size, error);
 }
@@ -59,10 +57,13 @@ static const char *find_problem(const struct series *series, const struct featur
     if (series->kind && feature->kind && series->kind != (int)feature->kind) {
         return EXAMPLE_KINDS_DIFFER;
     }
-    if (feature->kind == FEATURE_BYTES && (is_list || feature->count > 1)) {
+    if (feature->kind == FEATURE_BYTES && (is_list ? feature->count != 1 : feature->count > 1)) {
         return "holds lists of byte strings";
     }
-    return feature->is_ragged ? EXAMPLE_STEPS_DIFFER : NULL;
+    /* Its second axis would have to vary, which no batch can hold. */
+    const bool has_other_steps = is_list && feature->steps && series->has_shape &&
+                                 series->shape.sizes[1] != (int64_t)feature->count;
+    return feature->is_ragged || has_other_steps ? EXAMPLE_STEPS_DIFFER : NULL;
 }
 
 static bool put_string(const struct example *example, struct series *series, struct wire string,
@@ -74,6 +75,27 @@ static bool put_string(const struct example *example, struct series *series, str
                          NULL, error);
 }
 
+/* Both have the two axes of any list. Records with no steps have no lengths, which means none. */
+static bool put_string_steps(const struct example *example, struct series *series, struct wire key,
+                             struct wire message, uint64_t steps, struct error *error)
+{
+    struct collector *collector = example->collector;
+    struct shape shape = {DTYPE_UINT8, 2, {SIZE_VARIES, 1}};
+    series->decode = codec_step_strings;
+    if (!collector_put(collector, series, locate(example, message, string_steps_bytes(message)),
+                       &shape, NULL, error)) {
+        return false;
+    }
+    struct series *lengths =
+        find_series(collector, EXAMPLE_LENGTHS_PREFIX EXAMPLE_LISTS_PREFIX, key, error);
+    if (!lengths) {
+        return false;
+    }
+    lengths->decode = codec_step_lengths;
+    shape.dtype = DTYPE_INT64;
+    return collector_put(collector, lengths, locate(example, message, steps), &shape, NULL, error);
+}
+
 static bool put_numbers(const struct example *example, struct series *series, struct wire message,
                         const struct feature *feature, bool is_list, struct error *error)
 {
@@ -83,10 +105,6 @@ static bool put_numbers(const struct example *example, struct series *series, st
         .rank = is_list ? 2 : 1,
         .sizes = {(int64_t)length, is_list ? (int64_t)feature->count : 0},
     };
-    /* Its second axis would have to vary, which no batch can hold. */
-    if (is_list && length && series->has_shape && series->shape.sizes[1] != shape.sizes[1]) {
-        return series_refuse(series, EXAMPLE_STEPS_DIFFER, error);
-    }
     if (feature->kind) {
         series->decode = is_list ? codec_feature_list : codec_feature;
     }
@@ -111,7 +129,8 @@ static bool add_feature(const struct example *example, struct wire key, struct w
     if (!(is_list ? feature_read_list : feature_read)(message, &feature, NULL)) {
         return reject(error);
     }
-    struct series *series = find_series(example->collector, key, is_list, error);
+    struct series *series =
+        find_series(example->collector, is_list ? EXAMPLE_LISTS_PREFIX : "", key, error);
     if (!series) {
         return false;
     }
@@ -123,9 +142,11 @@ static bool add_feature(const struct example *example, struct wire key, struct w
     if (feature.kind) {
         series->kind = (int)feature.kind;
     }
-    return feature.kind == FEATURE_BYTES
-               ? put_string(example, series, feature.string, error)
-               : put_numbers(example, series, message, &feature, is_list, error);
+    if (feature.kind != FEATURE_BYTES) {
+        return put_numbers(example, series, message, &feature, is_list, error);
+    }
+    return is_list ? put_string_steps(example, series, key, message, feature.steps, error)
+                   : put_string(example, series, feature.string, error);
 }
 
 static bool add_entry(const struct example *example, struct wire entry, bool is_list,

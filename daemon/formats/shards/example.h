@@ -4,6 +4,9 @@
 #include "daemon/codecs/protobuf.h"
 #include "daemon/formats/shards/collector.h"
 
+#define EXAMPLE_LISTS_PREFIX "feature_lists/"
+#define EXAMPLE_LENGTHS_PREFIX "string_lengths/" /* before the whole name of a list of strings */
+
 #define EXAMPLE_KINDS_DIFFER "is not of one type in all records"
 #define EXAMPLE_STEPS_DIFFER "has steps that differ in length"
 

@@ -4,6 +4,7 @@
 #include "base/size.h"
 #include "daemon/codecs/varying.h"
 #include "daemon/formats/shards/example.h"
+#include "daemon/formats/shards/parts.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,17 +12,6 @@
 enum {
     LEFT_OUT_LISTED_MAX = 6
 };
-
-/* The field of a single file is its own only part. */
-static struct field *parts_begin(struct field *field)
-{
-    return field->part_count ? field->parts : field;
-}
-
-static struct field *parts_end(struct field *field)
-{
-    return parts_begin(field) + MAX(field->part_count, 1);
-}
 
 /* Its file lacks the field, or has only empty lists, so its type and shape say nothing. */
 static bool is_blank(const struct field *part)
@@ -67,6 +57,26 @@ static const char *unite_parts(struct field *field)
     return NULL;
 }
 
+/* As VarLenFeature has it, a record that lacks a list of varying length has an empty one. */
+static void fill_gaps(struct field *part)
+{
+    if (part->layout != LAYOUT_SAMPLES) {
+        return;
+    }
+    /* Rows of no bytes take no memory, however many a shard has. */
+    if (!part->extents) {
+        part->layout = LAYOUT_ROWS;
+        part->encoding.shape.sizes[0] = 0;
+        return;
+    }
+    for (uint64_t row = 0; row < part->extent_count; row++) {
+        if (part->extents[row].file == FILE_ABSENT) {
+            part->extents[row] = (struct extent){0};
+            part->encoding.shape.sizes[0] = SIZE_VARIES;
+        }
+    }
+}
+
 /* Losses want labels of shape (batch,), not (batch, 1). */
 static void squeeze(struct field *field)
 {
@@ -81,15 +91,34 @@ static void squeeze(struct field *field)
     }
 }
 
-static bool settle_field(struct field *field, struct error *error)
+/* The lengths of strings that are left out would be incomplete. */
+static const char *check_strings(const struct catalog *catalog, const struct field *field)
+{
+    static const char prefix[] = EXAMPLE_LENGTHS_PREFIX EXAMPLE_LISTS_PREFIX;
+    if (strncmp(field->name, prefix, strlen(prefix)) != 0) {
+        return NULL;
+    }
+    const struct field *strings =
+        catalog_find_field(catalog, field->name + strlen(EXAMPLE_LENGTHS_PREFIX));
+    return strings && strings->problem ? "goes with its strings" : NULL;
+}
+
+static bool settle_field(const struct catalog *catalog, struct field *field, struct error *error)
 {
     if (field->problem || encoding_has(&field->encoding, codec_image)) {
         return true;
     }
-    const char *problem = unite_parts(field);
+    const char *problem = check_strings(catalog, field);
+    problem = problem ? problem : unite_parts(field);
     if (problem) {
         field->problem = duplicate(problem, error);
         return field->problem != NULL;
+    }
+    const struct shape *shape = &field->encoding.shape;
+    if (shape_is_padded(shape) && !shape_equal(shape, &shape_of_bytes)) {
+        for (struct field *part = parts_begin(field); part < parts_end(field); part++) {
+            fill_gaps(part);
+        }
     }
     squeeze(field);
     return true;
@@ -118,7 +147,7 @@ static bool leave_out_problems(struct catalog *catalog, struct error *error)
     if (left_out > LEFT_OUT_LISTED_MAX) {
         error_append(&listing, "; and %zu more", left_out - LEFT_OUT_LISTED_MAX);
     }
-    if (kept == 0) {
+    if (kept == 0 && left_out > 0) {
         *error = listing;
         return false;
     }
@@ -132,12 +161,12 @@ static int compare_names(const void *left, const void *right)
 
 bool example_fields_settle(struct catalog *catalog, struct error *error)
 {
-    /* Protobuf writes a map in any order. */
+    /* Protobuf writes a map in any order. Strings come to lie before their lengths. */
     if (catalog->field_count) {
         qsort(catalog->fields, catalog->field_count, sizeof *catalog->fields, compare_names);
     }
     for (size_t index = 0; index < catalog->field_count; index++) {
-        if (!settle_field(&catalog->fields[index], error)) {
+        if (!settle_field(catalog, &catalog->fields[index], error)) {
             return false;
         }
     }

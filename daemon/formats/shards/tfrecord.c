@@ -61,12 +61,11 @@ static bool is_zlib(const struct source *source)
     return size == sizeof header && is_intact(header, LENGTH_BYTES);
 }
 
-/* Parallel writers leave shards with no records. Only gzip tells one from a failed download. */
+/* Parallel writers leave shards with no records, which have no bytes either. */
 static bool recognizes(const struct source *source)
 {
-    const bool is_empty = source->stream.packing && source->head_size == 0;
     return tfrecord_is_plain(source) || is_zlib(source) ||
-           (is_empty && shards_is_named_as(source, &format_tfrecord));
+           (source->head_size == 0 && shards_is_named_as(source, &format_tfrecord));
 }
 
 static bool blame(uint64_t record, uint64_t position, struct error *error)
