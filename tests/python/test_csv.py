@@ -5,6 +5,8 @@ import csv
 import gzip
 import io
 import os
+import re
+import zipfile
 
 import numpy as np
 import pytest
@@ -39,6 +41,14 @@ def written(rows=ROWS, **dialect):
 def with_days(*days):
     for old, new in zip(("2024-01-02", "2024-02-13", "2024-03-04"), days, strict=True):
         yield [new if cell == old else cell for cell in next(row for row in ROWS if old in row)]
+
+
+def zipped(*names):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in names:
+            archive.writestr(name, CLEAN)
+    return file.getvalue()
 
 
 GERMAN = written(delimiter=";").replace(".", ",")
@@ -79,6 +89,7 @@ SAVED = {
     "signs": CLEAN.replace("-20.75", "\u221220.75").replace("1234.5", "+1.2345E3"),
     "capitals": CLEAN.replace("true", "TRUE").replace("false", "False"),
     "gzip": gzip.compress(CLEAN.encode()),
+    "zip": zipped("a/", "a/table.csv", "__MACOSX/a/._table.csv"),
     "bzip2": bz2.compress(CLEAN.encode()),
     **{f"gap {gap}": CLEAN.replace(",,true,", f",{gap},true,{gap}") for gap in ("NA", "?", "null")},
     **{f"gap {gap}": CLEAN.replace(",,true", f",{gap},true") for gap in ("-", "None", "NAN")},
@@ -126,6 +137,9 @@ def test_each_way_of_saving_gives_the_same(save, way):
             {"a": [1], "a.2": [2], "a.1": [3], "3": [4], "b": [5], "5": [6]},
         ),
         ('x\n1.5\n""\n\n2\n', {"x": [1.5, None, 2]}),
+        ("a, b\nx,u\ny,u\n", {"a": ["x", "y"], "b": ["u", "u"]}),
+        ("a, b\nx,1\ny,2\n", {"a": ["x", "y"], "b": [1, 2]}),
+        ('a,b\n"(0, 2]",[0-9]\n', {"a": ["(0, 2]"], "b": ["[0-9]"]}),
         ("name\nAnn Lee\nBo Li\n", {"name": ["Ann Lee", "Bo Li"]}),
         (
             'a,b\n"two\r\nlines",5" disk\nNone,-\n',
@@ -175,6 +189,11 @@ def test_what_can_be_worked_out(save, text, expected):
         ("p,x\ne,x\np,y\n", ["line 1", "header=False"], {"header": False}, ["p", "e", "p"]),
         (".4,.5,.7,.8,.9\n5,3,4,1,1\n", ["line 1", "header=True"], {"header": True}, [5]),
         ("0,1,2\n5,3,4\n", ["line 1", "header=True"], {"header": True}, [5]),
+        ("a, b\nx,u\ny,v\n", ["line 1", "skip=1", "skip=0"], {"skip": 0}, ["x", "y"]),
+        *(
+            (f'a,b\n"{cell}",1\n', ["line 2", "list of numbers", "text="], {"text": "a"}, [cell])
+            for cell in ("[0.1, 0.2]", "[[1. 2.] [3e-05 nan]]", "{1,2}", "tensor([1, -2])")
+        ),
         ("Notes\n5,3\n7,1\n", ["line 1", "'Notes'", "skip=1"], {"skip": 1}, [5, 7]),
         (
             b"a\nx\ncaf\xe9\n",
@@ -210,6 +229,9 @@ def test_a_doubt_names_the_option_that_settles_it(save, text, phrases, options, 
         ("a\n2023-02-27\n2023-02-28\nsoon\n", ["line 4", "'soon'", "not a date"]),
         (f"a,b\n{2**53 + 1},1\n,2\n", ["'a'", "would round"]),
         (b"PK\3\4....", ["Excel workbook"]),
+        pytest.param(zipped("a.csv", "b.csv"), ["zip file", "unpack"], id="two in a zip"),
+        pytest.param(zipped("a").replace(b"PK\1\2", b"PK\1\0"), ["damaged"], id="bad zip"),
+        (b"\x93NUMPY\1\0", ["not text", "label="]),
         ("\n<!DOCTYPE html>\n<p>Sign in\n", ["web page"]),
         pytest.param(gzip.compress(CLEAN.encode())[:-20], ["damaged"], id="cut-off"),
     ],
@@ -219,6 +241,42 @@ def test_a_fault_is_named(save, text, phrases):
     with pytest.raises(gpufeed.DataError) as caught:
         read(path)
     assert_says(caught, path, *phrases)
+
+
+@pytest.mark.parametrize("body", ["a.jpg,cat\nb.jpg,dog\n", "a.jpg,0\nb.jpg,1\n", "5,2\n3,7\n"])
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Survey results, 2024\n",
+        "Survey results,2024\n",
+        "Survey results, by lab\n\n",
+        "# exported 2024, by lab\n",
+        "#exported,today\n",
+        "Report\nSurvey results, 2024\nBy lab, Paris\n",
+    ],
+)
+def test_a_title_that_fits_the_columns_is_not_the_header(save, title, body):
+    clean = contents(save("image,label\n" + body))
+    path = save(title + "image,label\n" + body)
+    with pytest.raises(gpufeed.DataError, match="skip=") as caught:
+        read(path)
+    assert contents(path, skip=int(re.search(r"skip=(\d+)", str(caught.value))[1])) == clean
+
+
+@pytest.mark.parametrize("options", [{}, {"skip": 1}, {"skip": 1, "header": True}])
+def test_the_advice_passes_all_titles(save, options):
+    path = save("Report,,\nYear,2024,\na,b,c\n1,2,3\n4,5,6\n")
+    with pytest.raises(gpufeed.DataError, match="pass skip=2 "):
+        read(path, **options)
+    assert contents(path, skip=2)["c"] == ("int64", [3, 6])
+
+
+def test_a_footer_is_advised_only_if_it_takes_no_good_row(save):
+    with pytest.raises(gpufeed.DataError, match=r"line 4 .*mend the line") as caught:
+        read(save("a,b,c\n1,2,3\n1,2,3\n4,5\n6,7,8\n"))
+    assert "footer=" not in str(caught.value)
+    with pytest.raises(gpufeed.DataError, match=r"line 5 .*footer=2"):
+        read(save("a,b,c\n1,2,3\n1,2,3\n6,7,8\nSource: us\nIn kg, net\n"))
 
 
 def test_a_number_may_mark_gaps(save):

@@ -6,6 +6,8 @@ import io
 import os
 import pickle
 import subprocess
+import warnings
+import zipfile
 
 import numpy as np
 import pyarrow as pa
@@ -60,9 +62,10 @@ def test_a_file_is_served(path, device):
     assert_serves(dataset, columns, device)
     assert (dataset["kind"].classes, dataset["town"].classes) == (["cat", "dog"], ["a", "b"])
 
-    dataset = gpufeed.open(
-        path, device=device, label="kind", fields={"x": "features", "y": "label"}
-    )
+    with pytest.warns(UserWarning, match="'town' is in `features` as codes"):
+        dataset = gpufeed.open(
+            path, device=device, label="kind", fields={"x": "features", "y": "label"}
+        )
     features = np.array([[1.5, 1], [np.nan, np.nan], [3, 0]], np.float32)
     assert_serves(pickle.loads(pickle.dumps(dataset)), {"x": features, "y": codes}, device)
     assert dataset.classes == ["cat", "dog"]
@@ -122,6 +125,58 @@ def test_patterns_folders_names_and_dicts(tmp_path, monkeypatch, reads):
         gpufeed.open("absent.csv")
 
 
+def test_two_files_share_the_codes_of_their_features(tmp_path):
+    (train := tmp_path / "train.csv").write_text("color,town,y\nblue,p,a\ngreen,q,b\nred,q,c\n")
+    (test := tmp_path / "test.csv").write_text("color,town,y\nred,,c\ngreen,,b\n")
+    with pytest.warns(UserWarning, match="'color', 'town' is in .*classes={'color'") as caught:
+        gpufeed.open(train, label="y")
+    assert len(caught) == 1
+    whole = gpufeed.open(train)
+    classes = {name.upper(): whole[name].classes for name in whole.fields}
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        dataset = gpufeed.open(test, label="y", classes=classes)
+    features = np.array([[2, np.nan], [1, np.nan]], np.float32)
+    assert_serves(dataset, {"features": features, "label": np.array([2, 1])}, "cpu")
+    assert gpufeed.open(test, classes=classes)["color"].numpy().tolist() == [2, 1]
+    with pytest.raises(gpufeed.FieldError, match="no column 'colour'"):
+        gpufeed.open(test, classes={"colour": ["red"]})
+
+
+def test_a_folder_of_csv_files(tmp_path):
+    for name, text in {"1.csv": "x\n5\n", "latest.TSV": "x\n7\n", "README.md": "Rows"}.items():
+        (tmp_path / name).write_text(text)
+    assert gpufeed.open(tmp_path)["x"].numpy().tolist() == [5, 7]
+    for name in ("train.csv", "iris_test.csv", "irisValidationSet.csv", "training2.csv"):
+        (tmp_path / name).write_text("x\n9\n")
+        with pytest.raises(gpufeed.ArgumentError, match="holds the splits"):
+            gpufeed.open(tmp_path)
+        (tmp_path / name).unlink()
+    for number in range(200):
+        (tmp_path / f"{number}.csv").write_text("x\n9\n")
+    Image.fromarray(scene(4, 5)).save(tmp_path / "0.png")
+    assert list(gpufeed.open(tmp_path).fields) == ["image"]
+
+
+def test_a_table_of_any_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "iris.data").write_text("5,a\n7,b\n")
+    assert gpufeed.open("iris.data", label="1")["features"].numpy().tolist() == [[5], [7]]
+    (tmp_path / "a.txt").write_text("x\ty\n5\t1\n7\t1\n")
+    for source in ("a.txt", tmp_path / "a.txt", ["a.txt"], "*.txt"):
+        assert gpufeed.open(source, separator="\t")["x"].numpy().tolist() == [5, 7], source
+    with zipfile.ZipFile("a.csv.zip", "w") as archive:
+        archive.write("a.txt")
+    table = pa.table({"x": [5, 7]})
+    for name in ("parquet.bin", "parquet.csv"):
+        pq.write_table(table, name)
+    for name, begin in (("file", pa.ipc.new_file), ("stream", pa.ipc.new_stream)):
+        with begin(name, table.schema) as writer:
+            writer.write_table(table)
+    for source in ("a.csv.zip", "parquet.bin", "parquet.csv", "file", "stream", "*.bin"):
+        assert gpufeed.open(source)["x"].numpy().tolist() == [5, 7], source
+
+
 def test_clients_that_start_at_once_read_it_once(path):
     code = """
         import sys, gpufeed
@@ -145,7 +200,7 @@ def test_clients_that_start_at_once_read_it_once(path):
 
 def test_a_changed_file_is_read_anew(path, daemon, reads):
     old = gpufeed.open(path)
-    gpufeed.open(path, label="kind").close()
+    gpufeed.open(path, label="kind", classes={"town": ["a", "b"]}).close()
     (link := path.with_name("link.csv")).symlink_to(path)
     gpufeed.open(link).close()
     assert len(reads) == 2

@@ -111,6 +111,9 @@ def test_structs_give_a_field_for_each_member():
     }
     assert list(read(table, ["a/c", "found/id"])) == ["a/c/d", "found/id"]
     assert contents(table, ["a"], label="a/c/d")["features"] == ("float32", [[1], [None]])
+    assert read(table, classes={"a/c/d": ["w", "x"]})["a/c/d"].codes.tolist() == [1, -1]
+    with pytest.raises(gpufeed.FieldError, match="no column 'a/e'"):
+        read(table, classes={"a/e": ["x"]})
     with pytest.raises(gpufeed.FieldError, match="no column 'a/e'; it has 'a/b', 'a/c/d'"):
         read(table, ["a/e"])
 
@@ -153,7 +156,7 @@ def test_label_gathers_the_other_columns():
             "r": [[1], []],
         }
     )
-    assert contents(table, ["v", "w", "n", "y"], label="y") == {
+    assert contents(table, ["v", "w", "n", "y"], label="y", classes={"w": ["b"]}) == {
         "features": ("float32", [[2, 3, 0, 1], [4, 5, None, None]]),
         "label": ("text", ["dog", "cat"]),
     }
@@ -164,6 +167,16 @@ def test_label_gathers_the_other_columns():
         read(pa.table({"x": [1e300], "y": [1]}), label="y")
 
 
+@pytest.mark.parametrize(
+    "values", [[datetime.datetime(2024, 1, 1, 0, 0, 30)], [2**24 + 1], [[0, -(2**40) - 1]]]
+)
+def test_features_that_lose_whole_units_bring_a_warning(values):
+    table = pa.table({"x": values, "day": [DAY], "real": [0.1], "far": [np.inf], "y": [2**24 + 1]})
+    with pytest.warns(UserWarning, match="float32.* in 'x'; do without label="):
+        assert read(table, label="y")["label"].tolist() == [2**24 + 1]
+
+
+@pytest.mark.filterwarnings("ignore:.*is in `features` as codes")
 def test_classes_fix_the_codes():
     table = pa.table({"x": [0, 2, 2], "y": ["dog", None, "cat"], "z": [7, 3, 7]})
     for options, codes in [

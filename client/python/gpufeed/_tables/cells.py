@@ -16,6 +16,7 @@ from gpufeed._tables.spelling import (
     DATE,
     GAPS_AMONG_NUMBERS,
     NUMBER,
+    NUMBER_LIST,
     NUMBER_WITH_UNIT,
 )
 from gpufeed._tables.table import folded
@@ -164,6 +165,11 @@ def _values(spellings: pa.ChunkedArray, places: pa.Array, style: Style) -> pa.Ch
             place, problem = error.args
             raise CellError(spellings[place].as_py(), problem) from None
     if _any(tidy, "[0-9]"):
+        if _all(tidy, NUMBER_LIST) and not _all(tidy, NUMBER_WITH_UNIT):
+            raise CellError(
+                _first(spellings, tidy.is_valid()),
+                "is a list of numbers; save the table as Parquet, or give each number a column",
+            )
         _refuse_strays(spellings, tidy, places, style)
     return None
 

@@ -8,6 +8,7 @@ from gpufeed._tables.cells import CellError, Style, typed, without_gaps
 from gpufeed._tables.options import Options
 from gpufeed._tables.splitting import CsvFile
 from gpufeed._tables.table import EXACT_IN_FLOAT64, Table, check_same_names, find_name
+from gpufeed._tables.titles import skip_advice
 
 
 def _joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
@@ -27,9 +28,9 @@ def _as_parsed(parts: list[pa.ChunkedArray], style: Style) -> pa.ChunkedArray | 
     return None
 
 
-def _line_with(files: list[CsvFile], column: str, value: str) -> str:
+def _place_of(files: list[CsvFile], column: str, value: str) -> tuple[CsvFile, int]:
     rows = ((file, pc.index(file.texts[column], value).as_py()) for file in files)
-    return next(file.line_of(row) for file, row in rows if row >= 0)
+    return next((file, row) for file, row in rows if row >= 0)
 
 
 def read_delimited(name: str, paths: list[bytes], options: Options) -> Table:
@@ -57,9 +58,11 @@ def read_delimited(name: str, paths: list[bytes], options: Options) -> Table:
             )
         except CellError as error:
             value, problem = error.args
+            file, row = _place_of(files, column, value)
             raise DataError(
-                f"{_line_with(files, column, value)}: {value!r:.60} in column {column!r} "
+                f"{file.line_of(row)}: {value!r:.60} in column {column!r} "
                 f"{problem}, or pass text={[*sorted(texts), column]!r} if the column is text"
+                + skip_advice(file.layout.lower_names)
             ) from None
 
     return Table(name, names, lambda wanted: list(map(read, wanted)))

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from gpufeed._errors import DataError
 from gpufeed._tables.options import Options
-from gpufeed._tables.records import Record, records
-from gpufeed._tables.spelling import BOOLEAN, DATE, GAPS, NUMBER, NUMBER_WITH_UNIT
+from gpufeed._tables.records import Record, extent_of, records
+from gpufeed._tables.spelling import NUMBER, is_value
+from gpufeed._tables.titles import is_title, names_over_values, names_under_prose, skip_advice
 
 ROWS_LOOKED_AT = 100
 # A wide table shows its layout in fewer rows.
@@ -16,7 +17,6 @@ _CELLS_LOOKED_AT = 5_000
 _SEPARATORS = "\t;|,"
 _SEPARATOR_LINE = re.compile(rb'"?sep=([\t -~])"?[\t,;]*[\r\n]', re.IGNORECASE)
 _NUMBERS = {mark: re.compile(pattern) for mark, pattern in NUMBER.items()}
-_VALUES = [*_NUMBERS.values(), *map(re.compile, (NUMBER_WITH_UNIT, DATE, BOOLEAN))]
 _YEARS = range(1800, 2200)
 
 
@@ -30,11 +30,8 @@ class Layout(NamedTuple):
     """The first row of data."""
     width: int
     """How many cells of a row may hold values."""
-
-
-def _is_value(cell: str) -> bool:
-    """Rather than a name or other text."""
-    return any(pattern.match(cell) for pattern in _VALUES)
+    lower_names: Record | None
+    """A row that was taken for data, but would be the header if titles stood above it."""
 
 
 def _sample(text: bytes, separator: str, quote: str, skip: int) -> list[Record]:
@@ -66,7 +63,7 @@ def _fitness(rows: list[Record]) -> tuple[float, float]:
     count = sum(len(row.cells) > 1 for row in near)
     if count < min(2, len(rows)):
         return 0, 0
-    text = "".join(cell for row in near[-5:] for cell in row.cells if not _is_value(cell))
+    text = "".join(cell for row in near[-5:] for cell in row.cells if not is_value(cell))
     return count / len(rows), -sum(map(text.count, _SEPARATORS))
 
 
@@ -80,20 +77,6 @@ def _separator(text: bytes, quote: str, skip: int, usual: str) -> str:
     last = [cell for cell in rows[-1].cells if cell] if rows else []
     is_numeric = 2 * sum(bool(_NUMBERS["."].match(cell)) for cell in last) > len(last)
     return " " if is_numeric and _fitness(rows)[0] == 1 else usual
-
-
-def extent_of(cells: list[str]) -> int:
-    """How many there are, up to the last that is not empty."""
-    return max((place + 1 for place, cell in enumerate(cells) if cell), default=0)
-
-
-def _is_title(row: Record, width: int, extent: int) -> bool:
-    filled = [cell for cell in row.cells if cell]
-    if len(row.cells) < extent or extent_of(row.cells) > width:
-        return True
-    has_row_names = not row.cells[0] and len(filled) == extent - 1
-    is_data = all(_is_value(cell) or cell in GAPS for cell in filled)
-    return 2 * len(filled) <= extent and not has_row_names and not is_data
 
 
 def _counts_up(cells: list[str]) -> bool:
@@ -127,15 +110,15 @@ def _weigh(top: list[str], body: list[list[str]], gaps: set[str]) -> _Evidence:
     typed = [
         place
         for place, column in enumerate(columns)
-        if top[place] and 2 * sum(map(_is_value, column[:20])) > len(column[:20])
+        if top[place] and 2 * sum(map(is_value, column[:20])) > len(column[:20])
     ]
-    values = [place for place in typed if _is_value(top[place]) or top[place] in gaps]
+    values = [place for place in typed if is_value(top[place]) or top[place] in gaps]
     names = len(typed) - len(values)
     if names > len(values):
         return _Evidence(True, is_plain=True)
     repeats = sum(name in column for name, column in zip(top, columns, strict=False))
     if not typed:
-        is_data = not body and all(map(_is_value, top))
+        is_data = not body and all(map(is_value, top))
         return _Evidence(None if 2 * repeats >= len(top) else not is_data)
 
     numbers = [top[place] for place in values]
@@ -179,27 +162,37 @@ def find_layout(name: str, text: bytes, usual_separator: str, options: Options) 
     titles = []
     while options.skip is None and len(rows) > 1:
         is_remark = rows[0].cells[0].startswith("#") and (
-            _is_title(rows[0], width, extent) or rows[1].cells[0].startswith("# ")
+            is_title(rows[0], width, extent) or rows[1].cells[0].startswith("# ")
         )
-        if not is_remark and not _is_title(rows[0], width, extent):
+        if not is_remark and not is_title(rows[0], width, extent):
             break
         titles += [] if is_remark else rows[:1]
         del rows[0]
     if not rows:
         raise DataError(f"{name}: there are no rows")
 
+    lower_names = names_over_values(rows)
+    may_have_titles = options.skip is None and options.header is not False
+    if may_have_titles and (names := names_under_prose(text, separator, rows)):
+        raise DataError(
+            f"{name}: {_quoted(rows[0])} may be a title{skip_advice(lower_names or names)}, or "
+            f"skip={rows[0].line - 1} if it is line {rows[0].line}"
+        )
     evidence = _weigh(rows[0].cells, [row.cells for row in rows[1:]], set(options.gaps()))
     has_header = evidence.is_header if options.header is None else options.header
     is_sure = evidence.is_plain or all(sum(map(bool, row.cells)) == 1 for row in titles)
     if titles and not (has_header and is_sure):
+        top = lower_names or rows[0]
         raise DataError(
             f"{name}: {_quoted(titles[-1])} does not fit the {width} columns of "
-            f"{_quoted(rows[0])}; pass skip={rows[0].line - 1} if it is a title, or else the right "
+            f"{_quoted(top)}; pass skip={top.line - 1} if it is a title, or else the right "
             "separator=, or give it a name for each column"
         )
     if has_header is None:
         raise DataError(
-            f"{name}: {_quoted(rows[0])} may be names or data; pass header=True or header=False"
+            f"{name}: {_quoted(rows[0])} may be names or data"
+            + (skip_advice(lower_names) + ", or else" if lower_names else ";")
+            + " pass header=True or header=False"
         )
     header = rows.pop(0).cells if has_header else None
     if header and rows and set("".join(rows[0].cells)) == {"-"} and width > 1:
@@ -214,4 +207,4 @@ def find_layout(name: str, text: bytes, usual_separator: str, options: Options) 
     used = len(rows[0].cells)
     if header:
         used = max(extent_of(header), min(extent_of(rows[0].cells), len(header)))
-    return Layout(separator, quote, _decimal(rows), header, rows[0], used)
+    return Layout(separator, quote, _decimal(rows), header, rows[0], used, lower_names)

@@ -9,14 +9,16 @@ from gpufeed._checks import class_names, whole
 from gpufeed._errors import ArgumentError
 from gpufeed._tables.spelling import GAPS
 
-_FOR_ANY_TABLE = ("label", "classes", "mode", "exif")
+_FOR_IMAGES_TOO = ("classes", "mode", "exif")
+_FOR_ANY_TABLE = ("label", *_FOR_IMAGES_TOO)
 
 
 class Options(NamedTuple):
     """None leaves the choice to the reader."""
 
     label: str | None = None
-    classes: tuple[str, ...] | None = None
+    classes: tuple[str, ...] | dict[str, tuple[str, ...]] | None = None
+    """The label's, or those of each column that is named."""
     mode: str | None = None
     exif: bool | None = None
     separator: str | None = None
@@ -50,9 +52,15 @@ class Options(NamedTuple):
                 raise ArgumentError(f"the option {name!r} is for CSV files only")
 
 
+def asks_for_table(given: Mapping[str, Any]) -> bool:
+    return any(name in Options._fields and name not in _FOR_IMAGES_TOO for name in given)
+
+
 def _check(name: str, value: Any) -> Any:
     if name in ("skip", "footer"):
         return whole(name, value, 0, 2**31)
+    if name == "classes" and isinstance(value, Mapping):
+        return dict(sorted((str(column), class_names(names)) for column, names in value.items()))
     if name == "classes":
         return class_names(value)
     if name in ("missing", "text"):

@@ -1,6 +1,6 @@
 """Which sources are tables, and which files they are made of. Nothing heavy is imported."""
 
-import itertools
+import contextlib
 import os
 import re
 import sys
@@ -10,20 +10,37 @@ from typing import Any
 from gpufeed._errors import ArgumentError, DataError
 
 PARTITION_DEPTH_MAX = 16
-_ENTRIES_LOOKED_AT = 64
 
 _KINDS = {
-    "csv": re.compile(rb"\.[ct]sv(\.(gz|bz2|zst|lz4))?\Z", re.IGNORECASE),
+    "csv": re.compile(rb"\.[ct]sv(\.(gz|bz2|zst|lz4|zip))?\Z", re.IGNORECASE),
     "parquet": re.compile(rb"\.(parquet|parq|pq)\Z", re.IGNORECASE),
     "arrow": re.compile(rb"\.(arrows?|feather|ipc)\Z", re.IGNORECASE),
 }
-# What Spark, Dask and people leave beside Parquet files.
+_BEGINNINGS = {
+    "parquet": re.compile(rb"\APAR1\x15"),
+    # A stream has no name in it: a marker, its schema's size, and the place of that one's root.
+    "arrow": re.compile(rb"\A(ARROW1\0\0|\xff{4}...\0[\x04\x08\x0c\x10\x14]\0\0\0)", re.DOTALL),
+}
+# What Spark, Dask and people leave beside tables.
 _BYSTANDER = re.compile(rb"[._].*|readme.*|licen[cs]e.*|.*\.(json|md|ya?ml)", re.IGNORECASE)
-_SPLIT = re.compile(rb"(train|test|valid(?:ation)?|val|dev)[-_.]", re.IGNORECASE)
+# A word of a name, as in "train-0", "iris_test" or "irisTestSet".
+_SPLIT = re.compile(
+    rb"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
+    rb"(?i:(train|test|valid|val|dev|eval|holdout)(?:ing|ation|uation)?(?:set|data)?)(?![a-z])"
+)
+
+
+def _matching(patterns: dict[str, re.Pattern[bytes]], text: bytes) -> str | None:
+    return next((kind for kind, pattern in patterns.items() if pattern.search(text)), None)
 
 
 def kind_of(path: bytes) -> str | None:
-    return next((kind for kind, pattern in _KINDS.items() if pattern.search(path)), None)
+    """By its content, or else by its name."""
+    head = b""
+    if os.path.isfile(path):
+        with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:
+            head = file.read(12)
+    return _matching(_BEGINNINGS, head) or _matching(_KINDS, path)
 
 
 def is_instance(value: object, package: str, name: str) -> bool:
@@ -34,7 +51,7 @@ def is_instance(value: object, package: str, name: str) -> bool:
 def is_table(source: Any) -> bool:
     if isinstance(source, bytes):
         if os.path.isdir(source):
-            return _is_saved(source) or _has_splits(source) or _holds_parquet(source)
+            return _is_saved(source) or _has_splits(source) or _holds_tables(source)
         return kind_of(source) is not None
     if isinstance(source, list | tuple):
         return bool(source) and all(isinstance(path, bytes) and kind_of(path) for path in source)
@@ -63,28 +80,40 @@ def _is_partition(entry: os.DirEntry[bytes]) -> bool:
     return b"=" in entry.name and entry.is_dir()
 
 
-def _holds_parquet(folder: bytes, depth: int = 0) -> bool:
+def _is_part(entry: os.DirEntry[bytes]) -> bool:
+    return not entry.name.startswith((b".", b"_")) and kind_of(entry.path) is not None
+
+
+def _holds_tables(folder: bytes, depth: int = 0) -> bool:
     """And nothing else, since a folder of images may have its labels in a table."""
+    parts = []
+    partitions = []
     try:
         with os.scandir(folder) as listing:
-            wanted = (entry for entry in listing if not _BYSTANDER.fullmatch(entry.name))
-            entries = list(itertools.islice(wanted, _ENTRIES_LOOKED_AT))
+            for entry in listing:
+                if _is_partition(entry):
+                    partitions.append(entry.path)
+                elif _is_part(entry):
+                    parts.append(entry.path)
+                elif not _BYSTANDER.fullmatch(entry.name):
+                    return False
     except OSError:
         return False
-    if entries and all(map(_is_partition, entries)):
-        return depth < PARTITION_DEPTH_MAX and _holds_parquet(entries[0].path, depth + 1)
-    return bool(entries) and all(kind_of(entry.name) == "parquet" for entry in entries)
+    if partitions and not parts:
+        return depth < PARTITION_DEPTH_MAX and _holds_tables(partitions[0], depth + 1)
+    # CSV files would lose the columns that are in the names of partitions.
+    return bool(parts) and not partitions and not (depth and kind_of(parts[0]) == "csv")
 
 
-def _parquet_under(folder: bytes, depth: int = 0) -> list[bytes]:
+def _parts_under(folder: bytes, depth: int = 0) -> list[bytes]:
     if depth > PARTITION_DEPTH_MAX:
         raise DataError(f"{os.fsdecode(folder)!r} is over {PARTITION_DEPTH_MAX} partitions deep")
     paths = []
     with os.scandir(folder) as listing:
         for entry in listing:
             if _is_partition(entry):
-                paths += _parquet_under(entry.path, depth + 1)
-            elif kind_of(entry.name) == "parquet" and not entry.name.startswith((b".", b"_")):
+                paths += _parts_under(entry.path, depth + 1)
+            elif _is_part(entry):
                 paths.append(entry.path)
     return sorted(paths)
 
@@ -101,12 +130,16 @@ def files_of(source: bytes | Sequence[bytes]) -> list[bytes]:
         raise ArgumentError(f"{folder!r} holds the splits {splits}; open the folder of one")
     if _is_saved(source):
         return _saved_files(source)
-    paths = _parquet_under(source)
-    matches = filter(None, (_SPLIT.match(os.path.basename(path)) for path in paths))
-    splits = sorted({match[1].decode() for match in matches})
-    if len(splits) > 1:
-        pattern = os.path.join(folder, splits[-1] + "*")
-        raise ArgumentError(f"{folder!r} holds the splits {splits}; open one, as in {pattern!r}")
+    paths = _parts_under(source)
+    matches = [_SPLIT.search(os.path.basename(path)) for path in paths]
+    splits = sorted({match[1].decode() for match in matches if match})
+    if len(splits) + (None in matches) > 1:
+        others = " and other files" if None in matches else ""
+        pattern = os.path.join(folder, f"*{splits[-1]}*")
+        raise ArgumentError(
+            f"{folder!r} holds the splits {splits}{others}; open one, as in {pattern!r}, or give "
+            "a list of the files to join"
+        )
     return paths
 
 
@@ -119,6 +152,8 @@ def _saved_files(folder: bytes) -> list[bytes]:
             names = [os.fsencode(entry["filename"]) for entry in json.load(file)["_data_files"]]
     except (ValueError, LookupError, TypeError, RecursionError):
         names = []
-    if not names or any(kind_of(name) != "arrow" or re.search(b"[/\0]", name) for name in names):
+    if not names or any(
+        _matching(_KINDS, name) != "arrow" or re.search(b"[/\0]", name) for name in names
+    ):
         raise DataError(f"{os.fsdecode(path)!r} lists no Arrow files; save the dataset again")
     return [os.path.join(folder, name) for name in names]

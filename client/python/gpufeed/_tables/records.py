@@ -5,8 +5,10 @@ import csv
 import io
 import json
 import re
+import zipfile
+import zlib
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -25,13 +27,13 @@ _COMPRESSIONS = {
     rb"\x04\x22\x4d\x18": "lz4",
 }
 _OTHER_FORMATS = {
-    b"PK\3\4": "a zip file or an Excel workbook",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"PAR1\x15": "a Parquet file",
-    b"version https://git-lfs": "a Git LFS pointer",
-    b"<!DOCTYPE": "a web page",
-    b"<!doctype": "a web page",
-    b"<html": "a web page",
+    b"PK\3\4": "an Excel workbook or a zip file that is not of one CSV file; save or unpack one",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook, not CSV",
+    b"PAR1\x15": "a compressed Parquet file; unpack it",
+    b"version https://git-lfs": "a Git LFS pointer, not CSV",
+    b"<!DOCTYPE": "a web page, not CSV",
+    b"<!doctype": "a web page, not CSV",
+    b"<html": "a web page, not CSV",
 }
 
 
@@ -41,13 +43,29 @@ class Record(NamedTuple):
     cells: list[str]
 
 
-def _expanded(path: bytes, stored: bytes) -> bytes:
+def extent_of(cells: list[str]) -> int:
+    """How many there are, up to the last that is not empty."""
+    return max((place + 1 for place, cell in enumerate(cells) if cell), default=0)
+
+
+def _unpacking(stored: bytes) -> Any:
+    """A stream of the text, if it is compressed."""
+    if stored.startswith(b"PK\3\4") and zipfile.is_zipfile(io.BytesIO(stored)):
+        archive = zipfile.ZipFile(io.BytesIO(stored))
+        # macOS adds a folder of its own.
+        names = [name for name in archive.namelist() if not re.search("^__MACOSX/|/$", name)]
+        return archive.open(names[0]) if len(names) == 1 else None
     codec = next((name for mark, name in _COMPRESSIONS.items() if re.match(mark, stored)), None)
-    if codec is None:
+    return codec and pa.input_stream(pa.py_buffer(stored), codec)
+
+
+def _expanded(path: bytes, stored: bytes) -> bytes:
+    stream = _unpacking(stored)
+    if stream is None:
         return stored
     limit = max(EXPANSION_MAX * len(stored), EXPANSION_EXEMPT_BYTES)
     text = io.BytesIO()
-    with pa.input_stream(pa.py_buffer(stored), codec) as stream:
+    with stream:
         while text.write(stream.read(1 << 22)):
             if text.tell() > limit:
                 raise DataError(
@@ -59,10 +77,13 @@ def _expanded(path: bytes, stored: bytes) -> bytes:
 def read_text(path: bytes, encoding: str | None) -> bytes:
     """As UTF-8, with no byte-order mark."""
     with open(path, "rb") as file:
-        data = _expanded(path, file.read())
+        try:
+            data = _expanded(path, file.read())
+        except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+            raise ValueError(error) from error
     for mark, kind in _OTHER_FORMATS.items():
         if data[:256].lstrip().startswith(mark):
-            raise DataError(f"{shown(path)} is {kind}, not CSV")
+            raise DataError(f"{shown(path)} is {kind}")
     encoding = encoding or json.detect_encoding(data)
     if encoding == "utf-8" and data.isascii():
         return data
@@ -71,6 +92,10 @@ def read_text(path: bytes, encoding: str | None) -> bytes:
     except LookupError:
         raise ArgumentError(f"there is no encoding {encoding!r}") from None
     except UnicodeDecodeError as error:
+        if encoding == "utf-8" and b"\0" in data[:256]:
+            raise DataError(
+                f"{shown(path)} is not text, so not CSV; label= and CSV's options are for tables"
+            ) from None
         line = error.object[: error.start].count(b"\n") + 1
         raise DataError(
             f"{shown(path)}: line {line}: {error.object[error.start : error.end]!r} is not "

@@ -5,22 +5,21 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from gpufeed._errors import ArgumentError, DataError
 from gpufeed._foreign import Codes, Images, Ragged
 from gpufeed._tables.arrays import Leaf, convert, feature_of, leaves
+from gpufeed._tables.coding import features_of, with_classes
 from gpufeed._tables.columnar import read_columnar
 from gpufeed._tables.delimited import read_delimited
 from gpufeed._tables.failures import blamed_on, check_size, shown, status_of
 from gpufeed._tables.frames import read_frame
 from gpufeed._tables.options import Options
 from gpufeed._tables.recognition import files_of, kind_of
-from gpufeed._tables.table import WAY_OUT, Table, find_name, listed
+from gpufeed._tables.table import WAY_OUT, Table, find_name
 
 # As in the daemon.
 FIELDS_MAX = 4096
+Classes = Mapping[str, tuple[str, ...]]
 _INDEX = re.compile(r"__index_level_\d+__")
 
 
@@ -34,7 +33,7 @@ def _open(source: Any, options: Options) -> Table:
     with blamed_on(name):
         paths = files_of(source)
         check_size(name, sum(status_of(path).st_size for path in paths))
-        kinds = {kind_of(path) for path in paths}
+        kinds = {kind_of(path) or "csv" for path in paths}
         if kinds == {"csv"}:
             return read_delimited(name, paths, options)
         if "csv" in kinds:
@@ -53,7 +52,18 @@ def _column_of(table: Table, stored: str) -> str:
     return find_name(table.name, stored, table.names)
 
 
-def _read(table: Table, wanted: list[str]) -> dict[str, dict[str, Any]]:
+def _stored_name(table: Table, given: str) -> str:
+    column = _column_of(table, given)
+    return given if given.startswith(column + "/") else column
+
+
+def _converted(table: Table, name: str, leaf: Leaf, classes: Classes) -> Any:
+    where = f"{table.name}: column {name!r}"
+    column = convert(where, leaf)
+    return with_classes(where, column, classes[name]) if name in classes else column
+
+
+def _read(table: Table, wanted: list[str], classes: Classes) -> dict[str, dict[str, Any]]:
     """For each name, its fields by what follows the name: "", or "/member" for a struct's."""
     columns = {stored: _column_of(table, stored) for stored in wanted}
     names = list(dict.fromkeys(columns.values()))
@@ -69,48 +79,14 @@ def _read(table: Table, wanted: list[str]) -> dict[str, dict[str, Any]]:
         members = [member for member in found if f"{member}/".startswith(f"{prefix}/")]
         if not found:
             raise DataError(f"{table.name}: column {name!r} is a struct of nothing; {WAY_OUT}")
+        for given in classes:
+            if _column_of(table, given) == name:
+                find_name(table.name, given, list(found))
         fields[stored] = {
-            member.removeprefix(prefix): convert(f"{table.name}: column {member!r}", found[member])
+            member.removeprefix(prefix): _converted(table, member, found[member], classes)
             for member in members or [find_name(table.name, stored, list(found))]
         }
     return fields
-
-
-def _features(table: Table, columns: Mapping[str, Any]) -> NDArray[np.float32]:
-    parts = []
-    for name, column in columns.items():
-        where = f"{table.name}: column {name!r}"
-        if isinstance(column, Codes):
-            column = np.where(column.codes < 0, np.nan, column.codes)
-        if not isinstance(column, np.ndarray):
-            raise DataError(
-                f"{where} varies in size, so it cannot be in `features`; do without label=, or "
-                + WAY_OUT
-            )
-        with blamed_on(where, f"it does not fit float32, so {WAY_OUT}"), np.errstate(over="raise"):
-            parts.append(column.reshape(len(column), -1).astype(np.float32, copy=False))
-    if not parts:
-        raise ArgumentError(f"{table.name}: there is no column beside the label")
-    # Joining rows and then turning them is several times as fast as joining columns.
-    return np.ascontiguousarray(np.concatenate([part.T for part in parts]).T)
-
-
-def _with_classes(where: str, column: Any, classes: tuple[str, ...]) -> Codes:
-    if isinstance(column, np.ndarray) and column.dtype.kind in "iub":
-        values, codes = np.unique(column, return_inverse=True)
-        names = tuple(map(str, values))
-        if not set(names) & set(classes) and 0 <= values[0] <= values[-1] < len(classes):
-            return Codes(column.astype(np.int64), classes)
-        column = Codes(codes.reshape(column.shape), names)
-    if not isinstance(column, Codes):
-        raise ArgumentError(f"{where} holds neither text nor whole numbers, so it has no classes")
-    places = {name: place for place, name in enumerate(classes)}
-    used = (column.classes[code] for code in np.unique(column.codes) if code >= 0)
-    if unknown := [name for name in used if name not in places]:
-        raise DataError(f"{where} has {listed(unknown)}, which classes= lacks")
-    # The last entry is for the code -1.
-    renumbered = np.array([*(places.get(name, -1) for name in column.classes), -1], np.int64)
-    return Codes(renumbered[column.codes], classes)
 
 
 def _with_image_options(
@@ -126,13 +102,13 @@ def _with_image_options(
     return images
 
 
-def _named(table: Table, fields: Mapping[str, str]) -> dict[str, Any]:
+def _named(table: Table, fields: Mapping[str, str], classes: Classes) -> dict[str, Any]:
     if len(fields) > FIELDS_MAX:
         raise DataError(
             f"{table.name}: a dataset has at most {FIELDS_MAX} fields, not {len(fields)}; pass "
             "label= to gather the columns in one, or choose some with fields="
         )
-    found = _read(table, list(fields.values()))
+    found = _read(table, list(fields.values()), classes)
     named = {}
     for new, stored in fields.items():
         for member, column in found[stored].items():
@@ -151,18 +127,23 @@ def _named(table: Table, fields: Mapping[str, str]) -> dict[str, Any]:
     return named
 
 
-def _labelled(table: Table, label: str, others: list[str], has_features: bool) -> dict[str, Any]:
-    column = _column_of(table, label)
-    label = label if label.startswith(column + "/") else column
+def _labelled(
+    table: Table, label: str, others: list[str], has_features: bool, classes: Classes
+) -> dict[str, Any]:
+    label = _stored_name(table, label)
     others = [name for name in others if label not in (name, _column_of(table, name))]
-    found = _read(table, [*others, label] if has_features else [label])
+    found = _read(table, [*others, label] if has_features else [label], classes)
     if list(found[label]) != [""]:
         raise ArgumentError(f"{table.name}: the label {label!r} is a struct; name a member of it")
     if not has_features:
         return {"label": found[label][""]}
-    members = {name + member: part for name in others for member, part in found[name].items()}
+    members = {
+        _stored_name(table, name) + member: part
+        for name in others
+        for member, part in found[name].items()
+    }
     members.pop(label, None)
-    return {"features": _features(table, members), "label": found[label][""]}
+    return {"features": features_of(table, members, classes), "label": found[label][""]}
 
 
 def select(source: Any, fields: Mapping[str, str] | None, options: Options) -> dict[str, Any]:
@@ -170,19 +151,24 @@ def select(source: Any, fields: Mapping[str, str] | None, options: Options) -> d
     everything = [name for name in table.names if not _INDEX.fullmatch(name)]
     # With a label, `fields` names either the columns that make `features`, or the two fields.
     names_columns = bool(fields and set(fields.values()) - {"features", "label"})
+    by_column = options.classes if isinstance(options.classes, dict) else {}
+    classes = {_stored_name(table, name): names for name, names in by_column.items()}
     if options.label is None:
-        chosen = _named(table, fields or {name: name for name in everything})
+        chosen = _named(table, fields or {name: name for name in everything}, classes)
     else:
         others = list(fields.values()) if fields and names_columns else everything
         has_features = not fields or set(fields.values()) != {"label"}
-        chosen = _labelled(table, options.label, others, has_features)
-    if options.classes:
+        chosen = _labelled(table, options.label, others, has_features, classes)
+    if isinstance(options.classes, tuple):
         coded = [name for name, column in chosen.items() if isinstance(column, Codes)]
         if "label" not in chosen and len(coded) != 1:
-            raise ArgumentError(f"{table.name}: say with label= which column classes= is for")
+            raise ArgumentError(
+                f"{table.name}: say which column classes= is for, with label= or "
+                "as in classes={column: names}"
+            )
         name = "label" if "label" in chosen else coded[0]
         where = f"{table.name}: column {options.label or name!r}"
-        chosen[name] = _with_classes(where, chosen[name], options.classes)
+        chosen[name] = with_classes(where, chosen[name], options.classes)
     if options.mode or options.exif:
         chosen |= _with_image_options(table, chosen, options)
     if options.label is not None and fields and not names_columns:

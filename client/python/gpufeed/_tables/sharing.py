@@ -20,7 +20,7 @@ from gpufeed._errors import AccessError, ArgumentError, DataError, NotFoundError
 from gpufeed._paths import Target, expand
 from gpufeed._tables import columns
 from gpufeed._tables.failures import blamed_on, shown, status_of
-from gpufeed._tables.options import Options
+from gpufeed._tables.options import Options, asks_for_table
 from gpufeed._tables.recognition import files_of, is_table
 
 _LETTERS_SHOWN = 40
@@ -119,9 +119,10 @@ def open_shared(
         return publish(name.encode(), data)
 
 
-def table_files(daemon: Daemon, target: Target) -> Target | None:
+def table_files(daemon: Daemon, target: Target, options: Mapping[str, Any]) -> Target | None:
     """The files or folder that a path, list or pattern stands for, if they are a table."""
-    if not is_table(target):
+    is_files = bool(target) and not (isinstance(target, bytes) and os.path.isdir(target))
+    if not (is_files and asks_for_table(options)) and not is_table(target):
         return None
     if isinstance(target, bytes) and not os.path.isabs(target):
         # A published or configured name comes before a path.

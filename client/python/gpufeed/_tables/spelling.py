@@ -1,5 +1,7 @@
 """How numbers, dates and gaps are written. Python and Arrow read these patterns alike."""
 
+import re
+
 GAPS = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "\\N", "?")
 # Among text, these may well be meant.
 GAPS_AMONG_NUMBERS = r"(?i)^(na|n/a|n\.a\.|nan|nat|null|nil|none|-+|\.+|\x{2013}|\x{2014})$"
@@ -22,6 +24,12 @@ NUMBER_WITH_UNIT = (
     rf"|\({_CURRENCY}?{_DIGITS}\))$"
 )
 
+_ITEM = r"(?:np\.\w+\()?(?:[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?|-?inf|nan|None)"
+_BETWEEN = r"[\[\]()\s,;]"
+_ITEMS = rf"{_BETWEEN}*(?:{_ITEM}(?:{_BETWEEN}+{_ITEM})*{_BETWEEN}*)?"
+# As Python, NumPy, PyTorch and SQL print them. A range such as "(0, 2]" is a category.
+NUMBER_LIST = rf"^(?:\[{_ITEMS}\]|\({_ITEMS}\)|\{{{_ITEMS}\}}|(?:array|tensor)\(\[{_ITEMS}\].*\))$"
+
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*\.?"
 _DAY = "|".join(
     [
@@ -39,3 +47,9 @@ DATE = (
     r" ?(?P<zone>Z|UTC|GMT|[-+][01][0-9](?::?[0-5][0-9])?)?)?$"
 )
 BOOLEAN = "(?i)^(?:true|false)$"
+_VALUES = [*map(re.compile, (*NUMBER.values(), NUMBER_WITH_UNIT, DATE, BOOLEAN))]
+
+
+def is_value(cell: str) -> bool:
+    """Rather than a name or other text."""
+    return any(pattern.match(cell) for pattern in _VALUES)

@@ -12,16 +12,18 @@ import pyarrow.csv
 
 from gpufeed._errors import DataError
 from gpufeed._tables.failures import blamed_on, shown
-from gpufeed._tables.layout import extent_of, find_layout
+from gpufeed._tables.layout import find_layout
 from gpufeed._tables.options import Options
-from gpufeed._tables.records import Record, long_cells, read_text, records
+from gpufeed._tables.records import Record, extent_of, long_cells, read_text, records
 from gpufeed._tables.table import ROW_NAMES, distinct_names
+from gpufeed._tables.titles import skip_advice
 
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
 _NUMBER = re.compile(r"-?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?")
 _QUOTE_ADVICE = 'close the quotation, double the marks inside it, or pass quote="" if they are text'
 # A row that is longer leaves the file to Python.
 _BLOCK_BYTES = 2 << 20
+_FOOTER_ROWS_LIKELY = 10
 
 
 def _matches(body: pa.Buffer, pattern: str) -> bool:
@@ -148,21 +150,24 @@ class CsvFile:
 
     def _split_carefully(self) -> list[pa.ChunkedArray]:
         """Rows may differ in how many separators they end with, but in nothing else."""
-        separator, _, _, header, first, width = self.layout
+        separator, _, _, header, first, width, _ = self.layout
         least = width if header else width - (not first.cells[-1])
         footer = self._options.footer or 0
         rows = list(self._rows())
         if footer >= len(rows):
             raise DataError(f"{self.name}: there are no rows above the footer")
         del rows[len(rows) - footer :]
-        for place, (line, cells) in enumerate(rows):
-            if len(cells) < least or any(cells[width:]):
-                left = len(rows) - place + footer
-                raise DataError(
-                    f"{self.name}: line {line} ({separator.join(cells)!r:.60}) does not fit the "
-                    f"{least} columns, for it has {len(cells)}; mend the line or pass "
-                    + (f"footer={left}" if left <= 10 else "the right separator=")
-                )
+        misfits = [row for row in rows if len(row.cells) < least or any(row.cells[width:])]
+        if misfits:
+            line, cells = misfits[0]
+            # A footer must not take a good row with it.
+            is_footer = len(misfits) <= _FOOTER_ROWS_LIKELY and misfits == rows[-len(misfits) :]
+            raise DataError(
+                f"{self.name}: line {line} ({separator.join(cells)!r:.60}) does not fit the "
+                f"{least} columns, for it has {len(cells)}; mend the line or pass "
+                + (f"footer={len(misfits) + footer}" if is_footer else "the right separator=")
+                + skip_advice(self.layout.lower_names)
+            )
         columns = itertools.zip_longest(*(row.cells for row in rows), fillvalue="")
         return [pa.chunked_array([column], pa.string()) for column in columns]
 
