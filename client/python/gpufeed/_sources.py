@@ -221,7 +221,7 @@ def _open_files(
         return _core.open(daemon.handle, target, selection, settings)
 
     target = target_of(source)
-    if table := table_files(daemon, target):
+    if table := table_files(daemon, target, options):
         return Dataset(daemon, open_table(target, table), device)
     try:
         handle = open_in_daemon(target)
