@@ -105,6 +105,7 @@ static void explain_unrecognized(const struct source *source, const char *name, 
         for (const struct format *const *format = formats; *format; format++) {
             error_append(error, "%s %s", format == formats ? "" : ",", (*format)->name);
         }
+        error_append(error, "; if it is a table of text, open it in Python with separator=");
     }
 }
 

@@ -3,7 +3,7 @@
 import importlib
 import operator
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from types import ModuleType
 from typing import Any
 
@@ -44,7 +44,7 @@ def field_names(fields: Any) -> list[Any]:
 
 
 def class_names(classes: Any) -> tuple[str, ...]:
-    if isinstance(classes, str | bytes) or not isinstance(classes, Iterable):
+    if isinstance(classes, str | bytes | Mapping) or not isinstance(classes, Iterable):
         raise ArgumentError(f"classes must be a list of names, not {classes!r}")
     names = tuple(map(str, classes))
     if not names or len(set(names)) < len(names):
