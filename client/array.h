@@ -1,4 +1,5 @@
-/* An array is a counted reference to part of a mapping: a slot of a loader, or a view of the cache.
+/*
+ * An array is a counted reference to part of a mapping: a slot of a loader, or a view of the cache.
  */
 #pragma once
 

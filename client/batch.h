@@ -3,7 +3,8 @@
 
 #include "client/recycler.h"
 
-/* What a loader's batches are made from. They keep it for the names, so it may outlive the loader.
+/*
+ * What a loader's batches are made from. They keep it for the names, so it may outlive the loader.
  */
 struct batch_source {
     _Atomic size_t references;

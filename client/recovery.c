@@ -206,7 +206,8 @@ static bool await_lease(const gf_dataset *dataset, struct lease *lease, struct e
     return lease->description != NULL;
 }
 
-/* It takes no lock. If two threads do it at once, one may be left a stale token, and comes again.
+/*
+ * It takes no lock. If two threads do it at once, one may be left a stale token, and comes again.
  */
 bool dataset_refresh(const gf_dataset *dataset, struct error *error)
 {

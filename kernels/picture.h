@@ -1,4 +1,5 @@
-/* What must be known about a cached sample whose shape varies, to plan its use without reading it.
+/*
+ * What must be known about a cached sample whose shape varies, to plan its use without reading it.
  */
 #pragma once
 

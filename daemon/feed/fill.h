@@ -1,4 +1,5 @@
-/* Brings columns into a device's caches, in stored order, as far as they fit. It runs on the loop.
+/*
+ * Brings columns into a device's caches, in stored order, as far as they fit. It runs on the loop.
  */
 #pragma once
 
@@ -13,7 +14,8 @@ struct fill_request {
 
     /* For `count` rows from `row` on that cannot be read. Returning false ends the fill. */
     bool (*bad)(void *context, uint64_t row, uint64_t count, const struct error *error);
-    /* Called once, and never from fill_start itself. `failure` may be NULL. The fill is then gone.
+    /*
+     * Called once, and never from fill_start itself. `failure` may be NULL. The fill is then gone.
      */
     void (*done)(void *context, const struct error *failure);
     void *context;

@@ -1,4 +1,5 @@
-/* Crops, flips and one resize compose into a single `struct axis` each way, and so into one pass.
+/*
+ * Crops, flips and one resize compose into a single `struct axis` each way, and so into one pass.
  */
 #pragma once
 

@@ -150,7 +150,8 @@ static void plan_passes(struct round *round, uint64_t row, const struct sample *
 
     bool is_jpeg = sample->picture.form == PICTURE_INDEXED_JPEG;
     const uint8_t *source = is_jpeg ? NULL : bring(round, sample, sample->address, sample->bytes);
-    /* Nothing of an empty sample is read, but a job's addresses are all ones that it could reach.
+    /*
+     * Nothing of an empty sample is read, but a job's addresses are all ones that it could reach.
      */
     source = sample->bytes ? source : target;
     int32_t width = (int32_t)sample->picture.width;

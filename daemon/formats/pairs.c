@@ -89,7 +89,8 @@ static bool add_second(struct catalog *catalog, const char *path, struct error *
                        &status)) {
             continue;
         }
-        /* Any spelling of the folder gives one path. A link keeps its name, which tells the kind.
+        /*
+         * Any spelling of the folder gives one path. A link keeps its name, which tells the kind.
          */
         char *slash = strrchr(twin, '/');
         char *folder = format_text(error, "%.*s.", slash ? (int)(slash + 1 - twin) : 0, twin);

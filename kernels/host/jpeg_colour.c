@@ -138,7 +138,8 @@ KERNEL_INLINE struct chroma_rows rows_from(const struct jpeg_job *job, struct ch
     return (struct chroma_rows){rows.own + column, rows.near + column};
 }
 
-/* Pixels `begin` to `end` of a row of the area: a span or more. The last overlaps the one before.
+/*
+ * Pixels `begin` to `end` of a row of the area: a span or more. The last overlaps the one before.
  */
 KERNEL_INLINE void convert_spans(const struct jpeg_job *job, int32_t begin, int32_t end, int32_t y,
                                  uint32_t *restrict pixels)

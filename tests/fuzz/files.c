@@ -14,7 +14,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Within its limits a header may ask for gigabytes. Here they are refused, as on a small machine.
+/*
+ * Within its limits a header may ask for gigabytes. Here they are refused, as on a small machine.
  */
 const char *__asan_default_options(void) // NOLINT(bugprone-reserved-identifier,cert-dcl*)
 {

@@ -27,7 +27,8 @@ int cuMemcpyBatchAsync_v2(void *const *targets, const void *const *sources, cons
                           const size_t *attribute_starts, size_t attribute_count,
                           cuda_stream stream);
 
-/* A program that exports this is asked before each call, which fails with any result but CUDA_OK.
+/*
+ * A program that exports this is asked before each call, which fails with any result but CUDA_OK.
  */
 __attribute__((weak)) int simulated_cuda_interference(const char *function);
 #pragma GCC visibility pop

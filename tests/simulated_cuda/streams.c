@@ -1,4 +1,5 @@
-/* Streams are as lazy as CUDA allows: nothing runs until it is waited for, so a missing wait shows.
+/*
+ * Streams are as lazy as CUDA allows: nothing runs until it is waited for, so a missing wait shows.
  */
 #include "tests/simulated_cuda/driver.h"
 

@@ -1,4 +1,5 @@
-/* Each element but the first is stored as its step from the one before, maybe in a narrower type.
+/*
+ * Each element but the first is stored as its step from the one before, maybe in a narrower type.
  */
 #include "daemon/codecs/filters.h"
 #include "kernels/element.h"

@@ -1,4 +1,5 @@
-/* A shuffled chunk has the first bytes of all its elements, then all the second bytes, and so on.
+/*
+ * A shuffled chunk has the first bytes of all its elements, then all the second bytes, and so on.
  */
 #include "daemon/codecs/filters.h"
 

@@ -23,7 +23,8 @@ static bool is_riff(const uint8_t *head, uint64_t size)
     return !memcmp(head, "RIFF", 4);
 }
 
-/* Two bytes are enough to name a file that should be an image, but raw numbers may have them too.
+/*
+ * Two bytes are enough to name a file that should be an image, but raw numbers may have them too.
  */
 static bool is_never_sure(const uint8_t *head, uint64_t size)
 {

@@ -115,7 +115,8 @@ static bool has_text_samples(struct cursor cursor, const struct header *header)
     return true;
 }
 
-/* Mid-gray pixels are letters too, but then the header is as programs write it, or the size fits.
+/*
+ * Mid-gray pixels are letters too, but then the header is as programs write it, or the size fits.
  */
 static bool has_binary_samples(struct cursor cursor, const struct header *header)
 {

@@ -37,7 +37,8 @@ static void scale_words(uint8_t *samples, size_t count, unsigned brightest)
     }
 }
 
-/* These types have no agreed white. Pillow clips them, so it is followed only if nothing is lost.
+/*
+ * These types have no agreed white. Pillow clips them, so it is followed only if nothing is lost.
  */
 static bool narrow_numbers(uint8_t *samples, size_t count, enum dtype dtype, struct error *error)
 {

@@ -10,7 +10,8 @@
 #define EXAMPLE_KINDS_DIFFER "is not of one type in all records"
 #define EXAMPLE_STEPS_DIFFER "has steps that differ in length"
 
-/* Collects a record's features as the next sample. `place` is where the record can be read later.
+/*
+ * Collects a record's features as the next sample. `place` is where the record can be read later.
  */
 MUST_CHECK bool example_collect(struct collector *collector, struct wire record,
                                 struct extent place, struct error *error);

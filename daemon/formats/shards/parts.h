@@ -1,4 +1,5 @@
-/* A field has a part for each shard with samples. The field of a single file is its own only part.
+/*
+ * A field has a part for each shard with samples. The field of a single file is its own only part.
  */
 #pragma once
 

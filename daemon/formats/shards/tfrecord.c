@@ -88,7 +88,8 @@ static uint64_t measure_records(const struct records *records)
     return whole;
 }
 
-/* Takes `bytes` of whole records out of the block. A gzipped file's go to the stash in one write.
+/*
+ * Takes `bytes` of whole records out of the block. A gzipped file's go to the stash in one write.
  */
 static bool take_records(struct records *records, uint64_t bytes, struct error *error)
 {

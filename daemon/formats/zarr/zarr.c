@@ -121,7 +121,8 @@ static bool add_array(struct catalog *catalog, struct folder folder, json_t *met
     return is_done;
 }
 
-/* A folder with no metadata is a group all the same, and a group of version 2 has nothing to say.
+/*
+ * A folder with no metadata is a group all the same, and a group of version 2 has nothing to say.
  */
 static bool read_metadata(struct catalog *catalog, struct folder folder, bool *is_array,
                           struct error *error)

@@ -2,7 +2,8 @@
 #include "daemon/formats/hdf5/known_filters.h"
 #include "daemon/formats/hdf5/scanner/scanner.h"
 
-/* About the size of the absent chunks that stand for a contiguous dataset that was never written.
+/*
+ * About the size of the absent chunks that stand for a contiguous dataset that was never written.
  */
 #define BLANK_CHUNK_BYTES MIB
 

@@ -90,7 +90,8 @@ static herr_t write_file(H5FD_t *file, H5FD_mem_t kind, hid_t transfer, haddr_t 
     return -1;
 }
 
-/* The daemon has tried the lock. But without this the library ignores a writer's mark in the file.
+/*
+ * The daemon has tried the lock. But without this the library ignores a writer's mark in the file.
  */
 static herr_t lock_file(H5FD_t *file, hbool_t is_for_writing)
 {
