@@ -27,6 +27,7 @@ from support import (
     gpu_is_simulated,
     noise,
     save_jpeg,
+    save_zarr,
     scene,
     start_python,
     wait_until,
@@ -253,6 +254,23 @@ def test_a_daemon_that_a_client_started_is_started_again(tmp_path_factory, photo
 
 
 # ---- With a store ----
+
+
+def test_windows_chunks_and_options_outlive_the_daemon(service, tmp_path, photos, device):
+    rows = noise((40, 30), "uint16")
+    rows.tofile(tmp_path / "tokens.bin")
+    datasets = [
+        gpufeed.open(tmp_path / "tokens.bin", window=7, stride=3, dtype="uint16"),
+        gpufeed.open(save_zarr(tmp_path / "rows.zarr", rows, (6, 20))),
+        gpufeed.open(photos, mode="gray"),
+    ]
+    loaders = [dataset.loader(1, device=device) for dataset in datasets]
+    expected = [list(map(contents, loader)) for loader in loaders]
+    service.restart()
+    for loader, batches in zip(loaders, expected, strict=True):
+        loader.set_epoch(0)
+        assert list(map(contents, loader)) == batches
+    assert service.bytes_read() == 0
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=["kill", "restart"])
