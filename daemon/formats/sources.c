@@ -51,8 +51,8 @@ static bool scan_one(struct crew *crew, size_t file, struct error *error)
     source_close(&source);
     catalog->watch->sources_read++;
     const struct ledger *ledger = catalog->watch->ledger;
-    const uint64_t bytes = crew->bytes += catalog_bytes(catalog);
-    return is_scanned && (bytes <= ledger->budget ||
+    crew->bytes += catalog_bytes(catalog);
+    return is_scanned && (crew->bytes <= ledger->budget ||
                           fail(error, ERROR_MEMORY,
                                "the list of the samples so far passes the host's budget of %s; "
                                "start the daemon with a larger %s",
