@@ -111,6 +111,16 @@ def test_another_user_reads_beneath_the_roots_through_the_sandbox(machine, servi
     assert lines == [*["[(3, 60, 80, 3)]"] * 3, "refused"]
 
 
+def test_hdf5s_scanner_and_the_cache_folder_work_in_the_sandbox(machine, service):
+    import h5py
+
+    with h5py.File(machine.data / "rows.h5", "w") as file:
+        file.create_dataset("zipped", data=ROWS, compression="gzip")
+        file.create_dataset("scaled", data=ROWS, scaleoffset=0)
+    dataset = gpufeed.open(machine.data / "rows.h5")
+    assert_serves(dataset, {"scaled": ROWS, "zipped": ROWS}, "cpu", 500)
+
+
 def test_metrics_need_no_change_to_the_unit(machine, service):
     configure(machine, "metrics: 127.0.0.1:9464")
     service.systemctl("start", "gpufeed")
