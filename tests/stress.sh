@@ -5,7 +5,8 @@ cd "$(dirname "$0")/.."
 
 readonly concurrent_tests=(
     tests/python/test_{cache,cache_commands,churn,eviction,gpu_indexing,pressure,processes}.py
-    tests/python/test_{publish,restart,several_gpus,unpacking}.py
+    tests/python/test_{bands,padding,publish,restart,several_files,several_gpus,tokens}.py
+    tests/python/test_{unpacking,webdataset}.py
 )
 
 # Builds a preset, and has the tests use its daemon and its driver.
