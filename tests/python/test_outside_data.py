@@ -10,14 +10,15 @@ from torchvision.transforms import v2
 
 import gpufeed
 from gpufeed import transforms as T
-from support import assert_near, assert_same, assert_says, pillow_pixels, samples
+from support import assert_near, assert_same, assert_says, gpu_is_simulated, pillow_pixels, samples
 
 
 @pytest.fixture
 def photographs(outside_data):
     paths = sorted((outside_data / "photos").glob("*.JPEG"))
     assert paths
-    return paths
+    # The simulated GPU takes its threads in turn.
+    return paths[::4] if gpu_is_simulated() else paths
 
 
 def expectations(outside_data, folder):
