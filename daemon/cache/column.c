@@ -14,7 +14,7 @@
 /* What an index adds to a typical photograph. */
 #define JPEG_INDEX_PERCENT 7
 
-static uint64_t choose_chunk_rows(const struct column *column)
+static uint64_t choose_chunk_rows(const struct column *column, uint64_t granule)
 {
     const struct field *field = column->field;
     if (!column->is_dense) {
@@ -25,7 +25,6 @@ static uint64_t choose_chunk_rows(const struct column *column)
     }
     /* A small member of a large record takes the whole record to read. */
     uint64_t read_bytes = MAX(field->encoding.record_bytes, column->row_bytes);
-    uint64_t granule = rows_granule(field);
     return granule
                ? granule
                : MAX(divide_up(CHUNK_BYTES, read_bytes), divide_up(field->rows, CHUNK_COUNT_MAX));
@@ -46,8 +45,9 @@ void column_initialize(struct column *column, struct dataset *dataset, const str
     column->stored_bytes = column->is_dense || field->problem
                                ? field->rows * column->row_bytes
                                : expand(field, rows_stored_bytes(dataset->catalog, field));
-    column->is_banded = column->row_bytes && rows_granule(field) > 1;
-    column->chunk_rows = choose_chunk_rows(column);
+    const uint64_t granule = column->row_bytes ? rows_granule(field) : 0;
+    column->is_banded = granule > 1;
+    column->chunk_rows = choose_chunk_rows(column, granule);
     column->chunk_count = divide_up(field->rows, column->chunk_rows);
 }
 
@@ -72,8 +72,7 @@ uint64_t column_stored_row_bytes(const struct column *column)
 
 uint64_t column_cached_bytes(const struct column *column)
 {
-    bool is_indexed =
-        column->field->expansion == 1 && column->field->encoding.chain[0] == codec_image;
+    bool is_indexed = field_stays_coded(column->field);
     return column->stored_bytes +
            (is_indexed ? column->stored_bytes * JPEG_INDEX_PERCENT / 100 : 0);
 }

@@ -158,7 +158,7 @@ static bool weigh_batch(struct plan *plan, struct error *error)
             known_bytes += bytes;
         } else {
             const struct field *stored = plan->columns[field]->field;
-            bool is_coded = stored->encoding.chain[0] == codec_image && stored->expansion == 1;
+            bool is_coded = field_stays_coded(stored);
             bytes = column_stored_row_bytes(plan->columns[field]) *
                     (is_coded ? TYPICAL_COMPRESSION : 1) * dtypes[shape->dtype].size /
                     dtypes[stored->encoding.shape.dtype].size;

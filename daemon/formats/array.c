@@ -53,13 +53,13 @@ static const char *find_problem(const struct array *array, const struct member *
         return member->problem;
     }
     if (array->axes.count == 0) {
-        return "is a single value, not an array of samples";
+        return PROBLEM_SCALAR;
     }
     if (array->axes.sizes[0] == 0) {
         return PROBLEM_EMPTY;
     }
     if (array->axes.count + member->axes.count > SAMPLE_RANK_MAX + 1) {
-        return "has more than 16 axes; reshape it";
+        return PROBLEM_RANK;
     }
     return NULL;
 }

@@ -48,6 +48,8 @@ enum layout {
 };
 
 #define PROBLEM_EMPTY "has no rows"
+#define PROBLEM_SCALAR "is a single value, not an array of samples"
+#define PROBLEM_RANK "has more than 16 axes; reshape it"
 #define LENGTH_SUFFIX "_length"
 
 /* It owns all that it points to. */
@@ -82,6 +84,17 @@ void field_finalize(struct field *field);
 
 /* Gives the field encoded images for samples. The options later settle its shape. */
 void field_make_images(struct field *field);
+
+static inline bool field_is_images(const struct field *field)
+{
+    return encoding_has(&field->encoding, codec_image);
+}
+
+/* Whether its images are taken to be cached as JPEG, and not as pixels. */
+static inline bool field_stays_coded(const struct field *field)
+{
+    return field_is_images(field) && field->expansion == 1;
+}
 
 struct catalog_file {
     size_t name; /* where in `names` it begins */

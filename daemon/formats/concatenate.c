@@ -26,17 +26,13 @@ static struct field *find_field(const struct catalog *catalog, const char *name,
     return is_right ? &catalog->fields[guess] : catalog_find_field(catalog, name);
 }
 
-static bool is_images(const struct field *field)
-{
-    return encoding_has(&field->encoding, codec_image);
-}
-
 /* Makes the field's type and shape admit the part's. */
 static bool admit(const struct format *format, struct field *field, const struct field *part)
 {
     struct shape *common = &field->encoding.shape;
     struct shape given = part->encoding.shape;
-    if (is_images(field) != is_images(part) || !dtype_promote(&common->dtype, given.dtype)) {
+    if (field_is_images(field) != field_is_images(part) ||
+        !dtype_promote(&common->dtype, given.dtype)) {
         return false;
     }
     given.dtype = common->dtype;
@@ -59,9 +55,9 @@ static char *describe_clash(const struct merger *merger, const struct field *fie
     const struct shape *one = &first->encoding.shape;
     const struct shape *other = &part->encoding.shape;
     return format_text(error, "is %s %s in '%s', but %s %s in '%s'; open files that agree",
-                       is_images(first) ? "images" : dtypes[one->dtype].name, shape_text(one).text,
-                       name_of(merger, first->source),
-                       is_images(part) ? "images" : dtypes[other->dtype].name,
+                       field_is_images(first) ? "images" : dtypes[one->dtype].name,
+                       shape_text(one).text, name_of(merger, first->source),
+                       field_is_images(part) ? "images" : dtypes[other->dtype].name,
                        shape_text(other).text, name_of(merger, source));
 }
 
@@ -155,7 +151,7 @@ static bool name_fields(struct catalog *catalog, const struct catalog *scanned, 
         if (!field->rows && part->rows) {
             field->rows = part->rows;
             field->encoding.shape = part->encoding.shape;
-            field->encoding.chain[0] = is_images(part) ? codec_image : NULL;
+            field->encoding.chain[0] = field_is_images(part) ? codec_image : NULL;
         }
     }
     return true;

@@ -127,7 +127,7 @@ static double estimate_expansion(const struct catalog *catalog, const struct fie
 static bool settle_varying(struct catalog *catalog, size_t index, struct error *error)
 {
     struct field *field = &catalog->fields[index];
-    if (encoding_has(&field->encoding, codec_image)) {
+    if (field_is_images(field)) {
         return images_settle(catalog, field, error);
     }
     field->expansion = estimate_expansion(catalog, field);

@@ -46,10 +46,10 @@ static const char *find_problem(const struct catalog *catalog, const struct grid
                    "messages below give the numbers");
     uint64_t bytes = 0;
     if (!grid->rank) {
-        return "is a single value, not an array of samples";
+        return PROBLEM_SCALAR;
     }
     if (grid->rank > GRID_RANK_MAX) {
-        return "has more than 16 axes; reshape it";
+        return PROBLEM_RANK;
     }
     if (!grid->sizes[0]) {
         return PROBLEM_EMPTY;

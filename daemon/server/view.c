@@ -118,7 +118,7 @@ static bool check_viewable(const struct peer *peer, const struct member *member,
                     member->name);
     }
     if (!member->column->is_dense || member->column->windows) {
-        bool is_images = member->column->field->encoding.chain[0] == codec_image;
+        bool is_images = field_is_images(member->column->field);
         const char *form = member->column->windows ? "a run of tokens" : "samples of many shapes";
         return fail(error, ERROR_NO_VIEW,
                     "field '%s' is cached as %s, not as one array; use a loader", member->name,

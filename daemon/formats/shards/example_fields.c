@@ -105,7 +105,7 @@ static const char *check_strings(const struct catalog *catalog, const struct fie
 
 static bool settle_field(const struct catalog *catalog, struct field *field, struct error *error)
 {
-    if (field->problem || encoding_has(&field->encoding, codec_image)) {
+    if (field->problem || field_is_images(field)) {
         return true;
     }
     const char *problem = check_strings(catalog, field);

@@ -11,8 +11,8 @@ static struct field *find_kin(const struct catalog *catalog, const char *name, s
 {
     const size_t stem = strlen(name) - strlen("image");
     for (; field < catalog->fields + catalog->field_count; field++) {
-        if (!field->problem && encoding_has(&field->encoding, codec_image) &&
-            !strncmp(field->name, name, stem) && !strchr(field->name + stem, '.')) {
+        if (!field->problem && field_is_images(field) && !strncmp(field->name, name, stem) &&
+            !strchr(field->name + stem, '.')) {
             return field;
         }
     }
