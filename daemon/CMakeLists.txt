@@ -39,6 +39,8 @@ set_target_properties(program PROPERTIES OUTPUT_NAME gpufeed
 target_link_libraries(program PRIVATE server client)
 
 if(SKBUILD)
+  # Where pip puts nvCOMP.
+  set_target_properties(program PROPERTIES INSTALL_RPATH $ORIGIN/../../nvidia/libnvcomp/lib64)
   install(TARGETS program DESTINATION gpufeed/bin)
   set(notices gpufeed/notices)
 else()

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/dtype.h"
+#include "kernels/frames.h"
 #include "kernels/picture.h"
 
 enum kernel {
@@ -11,6 +12,8 @@ enum kernel {
     KERNEL_JPEG_COLOUR, /* jpeg_jobs: from the planes to pixels */
     KERNEL_REMAP,       /* render_jobs: crops, pads, flips and converts */
     KERNEL_RESAMPLE,    /* render_jobs: the same, and resizes */
+    KERNEL_FRAMES_LIST, /* frames_jobs: lists their frames for nvCOMP; only a GPU has it */
+    KERNEL_FRAMES_UNDO, /* frames_jobs: from what nvCOMP made to rows; only a GPU has it */
     KERNEL_DIGEST,      /* no jobs: hashes memory */
     KERNEL_COUNT,
 };
@@ -126,6 +129,7 @@ struct launch {
         uint64_t row_bytes;  /* KERNEL_GATHER */
         uint32_t tile_count; /* KERNEL_JPEG_BLOCKS */
         struct render render;
+        struct expansion expansion;
         struct digest digest;
     };
 };

@@ -1,8 +1,10 @@
 #include "daemon/cache/column.h"
 
 #include "base/memory.h"
+#include "daemon/cache/compression.h"
 #include "daemon/cache/record.h"
 #include "daemon/cache/windows.h"
+#include "daemon/codecs/framing.h"
 #include "daemon/formats/rows.h"
 
 #include <stdlib.h>
@@ -45,6 +47,9 @@ void column_initialize(struct column *column, struct dataset *dataset, const str
     column->stored_bytes = column->is_dense || field->problem
                                ? field->rows * column->row_bytes
                                : expand(field, rows_stored_bytes(dataset->catalog, field));
+    const bool is_grid = (field->part_count ? field->parts : field)->layout == LAYOUT_GRID;
+    column->grid_bytes =
+        is_grid && !field->problem ? rows_stored_bytes(dataset->catalog, field) : UINT64_MAX;
     const uint64_t granule = column->row_bytes ? rows_granule(field) : 0;
     column->is_banded = granule > 1;
     column->chunk_rows = choose_chunk_rows(column, granule);
@@ -133,6 +138,30 @@ bool column_prepare_replica(struct column *column, struct device *device, uint64
     return replica->places != NULL;
 }
 
+void column_set_compressed(struct column *column, const struct device *device,
+                           enum compressor compressor)
+{
+    column->framing = framing_for(compressor, column->row_bytes,
+                                  dtypes[column->field->encoding.shape.dtype].size);
+    column->replicas[device->index].is_compressed = true;
+    record_replica(column, device)->compressor = compressor;
+}
+
+static bool prepare_on(struct column *column, struct device *device, struct error *error)
+{
+    const bool is_new = !column->replicas || !column->replicas[device->index].region;
+    const enum compressor compressor =
+        is_new ? compression_choose(column, device).compressor : COMPRESSOR_NONE;
+    if (!column_prepare_replica(column, device,
+                                region_choose_segment_bytes(device, column->stored_bytes), error)) {
+        return false;
+    }
+    if (compressor) {
+        column_set_compressed(column, device, compressor);
+    }
+    return true;
+}
+
 bool column_prepare(struct column *column, struct device *device, struct error *error)
 {
     column = column_base(column);
@@ -145,11 +174,7 @@ bool column_prepare(struct column *column, struct device *device, struct error *
             return false;
         }
     }
-    struct device *host = device->host;
-    uint64_t expected = column->stored_bytes;
-    return column_prepare_replica(column, device, region_choose_segment_bytes(device, expected),
-                                  error) &&
-           column_prepare_replica(column, host, region_choose_segment_bytes(host, expected), error);
+    return prepare_on(column, device, error) && prepare_on(column, device->host, error);
 }
 
 void column_set_spool(struct column *column, struct spool *spool)
@@ -187,8 +212,9 @@ uint64_t column_rows_in(const struct column *column, uint64_t chunk)
 struct device *column_holder(const struct column *column, uint64_t chunk)
 {
     for (size_t index = 0; index < column->devices->count; index++) {
-        if (column_find(column, column->devices->all[index], chunk)) {
-            return column->devices->all[index];
+        struct device *device = column->devices->all[index];
+        if (column_find(column, device, chunk) && !column_is_framed(column, device, chunk)) {
+            return device;
         }
     }
     return NULL;
@@ -212,8 +238,9 @@ uint64_t column_chunk_bytes(const struct column *column, uint64_t chunk)
 
 uint64_t column_cost(const struct column *column, const struct device *device, uint64_t chunk)
 {
-    uint64_t before =
-        column->is_dense && !device_is_host(device) ? column_dense_offset(column, chunk) : 0;
+    uint64_t before = column_appends(column, device) || device_is_host(device)
+                          ? 0
+                          : column_dense_offset(column, chunk);
     return before - MIN(before, column_bytes_on(column, device)) +
            column_chunk_bytes(column, chunk);
 }
@@ -221,7 +248,8 @@ uint64_t column_cost(const struct column *column, const struct device *device, u
 bool column_has_room(const struct column *column, const struct device *device, uint64_t chunk)
 {
     const struct region *region = column->replicas[device->index].region;
-    uint64_t offset = column->is_dense ? column_dense_offset(column, chunk) : region->appended;
+    uint64_t offset =
+        column_appends(column, device) ? region->appended : column_dense_offset(column, chunk);
     return region_has_room(region, offset, column_chunk_bytes(column, chunk));
 }
 
@@ -242,8 +270,9 @@ bool column_store(const struct column *column, const struct arrival *arrival, st
     uint64_t offset = column_dense_offset(column, arrival->chunk);
     struct error no_room;
     /* Even an empty sample takes a byte, so that it has an address. */
-    if (column->is_dense ? !region_back(region, offset, arrival->bytes, &no_room)
-                         : !region_append(region, MAX(arrival->bytes, 1), &offset, &no_room)) {
+    if (column_appends(column, target)
+            ? !region_append(region, MAX(arrival->bytes, 1), &offset, &no_room)
+            : !region_back(region, offset, arrival->bytes, &no_room)) {
         return true;
     }
     if (!region_write(region, offset, arrival->address, arrival->bytes,
@@ -251,7 +280,8 @@ bool column_store(const struct column *column, const struct arrival *arrival, st
                       device_is_host(target) ? NULL : arrival->copies, error)) {
         return false;
     }
-    *placement = (struct placement){target, offset};
+    *placement =
+        (struct placement){target, offset, arrival->is_framed ? (uint32_t)arrival->bytes : 0};
     return true;
 }
 
@@ -259,8 +289,12 @@ bool column_record(struct column *column, uint64_t chunk, struct placement place
                    uint64_t bytes, struct picture picture)
 {
     struct replica *replica = &column->replicas[placement.device->index];
-    if (placement.offset + MAX(bytes, 1) > replica->region->limit) {
+    const uint64_t placed_bytes = placement.framed_bytes ? placement.framed_bytes : MAX(bytes, 1);
+    if (placement.offset + placed_bytes > replica->region->limit) {
         return false;
+    }
+    if (replica->is_compressed) {
+        column->chunks[chunk].framed_bytes = placement.framed_bytes;
     }
     column->chunks[chunk].bytes = bytes;
     column->chunks[chunk].picture = picture;
@@ -276,7 +310,7 @@ void column_limit(struct column *column, const struct device *device, uint64_t l
     replica->region->limit = limit;
     for (uint64_t chunk = 0; chunk < column->chunk_count; chunk++) {
         uint64_t place = replica->places[chunk];
-        if (place && place - 1 + MAX(column->chunks[chunk].bytes, 1) > limit) {
+        if (place && place - 1 + MAX(column_placed_bytes(column, device, chunk), 1) > limit) {
             replica->places[chunk] = 0;
         }
     }

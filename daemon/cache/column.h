@@ -15,17 +15,19 @@
 struct chunk {
     uint64_t bytes; /* in its cached form; 0 until it is first stored */
     struct picture picture;
-    bool loading;    /* someone is bringing it into a cache, so nobody else need */
-    bool is_spooled; /* of a banded column */
+    bool loading;          /* someone is bringing it into a cache, so nobody else need */
+    bool is_spooled;       /* of a banded column */
+    uint32_t framed_bytes; /* in a compressed replica; 0 if it lies there as it is */
 };
 
 /* What one device has of a column. */
 struct replica {
     struct region *region;
-    uint64_t *places; /* for each chunk, one more than its offset; 0 if it is not here */
-    size_t views;     /* clients that have it mapped, or are about to */
-    bool is_original; /* it has published rows that cannot be had from anywhere else */
-    bool is_leaving;  /* in part or whole: the region's limit is lowered */
+    uint64_t *places;   /* for each chunk, one more than its offset; 0 if it is not here */
+    size_t views;       /* clients that have it mapped, or are about to */
+    bool is_original;   /* it has published rows that cannot be had from anywhere else */
+    bool is_compressed; /* its chunks lie in the order that they came; see compression.h */
+    bool is_leaving;    /* in part or whole: the region's limit is lowered */
 };
 
 /* Eviction's account of a column. */
@@ -55,8 +57,10 @@ struct column {
     bool is_banded;        /* a row cannot be read without decoding all of its chunk */
     uint64_t row_bytes;    /* if dense */
     uint64_t stored_bytes; /* of all rows: if dense exactly, and else about, once decoded */
+    uint64_t grid_bytes;   /* in its files, if it is a grid of chunks; otherwise UINT64_MAX */
     uint64_t chunk_rows;
     uint64_t chunk_count;
+    struct framing framing; /* of its compressed replicas */
 
     struct kept_column *kept; /* its part of the dataset's record, where its tables lie */
     struct chunk *chunks;
@@ -74,6 +78,7 @@ struct column {
 struct placement {
     struct device *device; /* NULL if no cache had room */
     uint64_t offset;
+    uint32_t framed_bytes; /* if it was compressed */
 };
 
 /* For a field of the dataset's catalog. */
@@ -89,6 +94,10 @@ MUST_CHECK bool column_prepare(struct column *column, struct device *device, str
 /* The part of that which concerns one device, with segments of a given size. */
 MUST_CHECK bool column_prepare_replica(struct column *column, struct device *device,
                                        uint64_t segment_bytes, struct error *error);
+
+/* For a replica that holds nothing yet. */
+void column_set_compressed(struct column *column, const struct device *device,
+                           enum compressor compressor);
 
 /* The addresses that it needs on a device. */
 uint64_t column_capacity(const struct column *column, const struct device *device);
@@ -134,13 +143,33 @@ static inline const uint8_t *column_find(const struct column *column, const stru
     return replica->region->base + replica->places[chunk] - 1;
 }
 
+/* Whether chunks lie on the device in the order that they came, and not as in one array. */
+static inline bool column_appends(const struct column *column, const struct device *device)
+{
+    return !column->is_dense || column->replicas[device->index].is_compressed;
+}
+
+/* These two are for a chunk that the device has. */
+static inline bool column_is_framed(const struct column *column, const struct device *device,
+                                    uint64_t chunk)
+{
+    return column->replicas[device->index].is_compressed && column->chunks[chunk].framed_bytes;
+}
+
+static inline uint64_t column_placed_bytes(const struct column *column, const struct device *device,
+                                           uint64_t chunk)
+{
+    return column_is_framed(column, device, chunk) ? column->chunks[chunk].framed_bytes
+                                                   : column->chunks[chunk].bytes;
+}
+
 static inline bool column_has_original(const struct column *column, const struct device *device,
                                        uint64_t chunk)
 {
     return column->replicas[device->index].is_original && column_find(column, device, chunk);
 }
 
-/* A device that has the chunk, the host by preference, or NULL. */
+/* A device that has the chunk as it is, the host by preference, or NULL. */
 struct device *column_holder(const struct column *column, uint64_t chunk);
 
 /* Copies among the originals could never be evicted, so only a view puts them there. */
@@ -168,6 +197,7 @@ struct arrival {
     uint64_t chunk;
     const uint8_t *address;
     uint64_t bytes;
+    bool is_framed;
     struct device *device; /* whose memory that is: the host's, or the target's */
     struct copies *copies; /* if it is pinned: those for a GPU that the caller will queue */
 };

@@ -102,6 +102,7 @@ void dataset_trade_catalogs(struct dataset *dataset, struct dataset *equal)
     take_catalog(equal, own, catalog_bytes(other));
     for (size_t index = 0; index < other->field_count; index++) {
         dataset->columns[index].stored_bytes = equal->columns[index].stored_bytes;
+        dataset->columns[index].grid_bytes = equal->columns[index].grid_bytes;
         dataset->columns[index].is_banded = equal->columns[index].is_banded;
     }
 }

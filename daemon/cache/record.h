@@ -15,7 +15,7 @@
 #include "proto/gpufeed.pb-c.h"
 
 /* Raise its last digits with any change to a record, or to a cached form such as indexed JPEG. */
-#define RECORD_LAYOUT UINT64_C(0x6770756665656402)
+#define RECORD_LAYOUT UINT64_C(0x6770756665656403)
 
 struct record {
     uint64_t layout;
@@ -45,7 +45,8 @@ struct kept_column {
 struct kept_replica {
     uint64_t capacity; /* of its region; 0 if there is none */
     uint64_t segment_bytes;
-    uint64_t is_original;
+    uint32_t is_original;
+    uint32_t compressor;
     uint64_t places[];
 };
 

@@ -209,15 +209,22 @@ static void adopt_chunks(struct column *column, struct device *device,
     struct region *region = column->replicas[device->index].region;
     for (uint64_t chunk = 0; region->backed && chunk < column->chunk_count; chunk++) {
         /* Of an array, only which chunks are there is taken on the record's word. */
-        uint64_t offset =
-            column->is_dense ? column_dense_offset(column, chunk) : replica->places[chunk] - 1;
+        const struct placement placement = {
+            device,
+            column_appends(column, device) ? replica->places[chunk] - 1
+                                           : column_dense_offset(column, chunk),
+            replica->compressor ? kept->chunks[chunk].framed_bytes : 0,
+        };
         uint64_t bytes =
             column->is_dense ? column_chunk_bytes(column, chunk) : kept->chunks[chunk].bytes;
+        uint64_t placed_bytes = placement.framed_bytes ? placement.framed_bytes : bytes;
         const struct picture picture =
             column->is_dense ? (struct picture){0} : kept->chunks[chunk].picture;
-        if (replica->places[chunk] && region_holds(region, offset, MAX(bytes, 1))) {
-            column_record(column, chunk, (struct placement){device, offset}, bytes, picture);
-            region->appended = MAX(region->appended, round_up(offset + bytes, APPEND_ALIGNMENT));
+        if (replica->places[chunk] &&
+            region_holds(region, placement.offset, MAX(placed_bytes, 1))) {
+            column_record(column, chunk, placement, bytes, picture);
+            region->appended =
+                MAX(region->appended, round_up(placement.offset + placed_bytes, APPEND_ALIGNMENT));
         }
     }
 }
@@ -229,8 +236,12 @@ static bool restore_replica(const struct restoring *restoring, struct column *co
     /* Originals are verified instead. */
     bool is_original = replica->is_original && column->is_dense;
     bool is_wanted = is_original || (!restoring->publisher && !is_suspect(restoring, device));
-    if (!replica->capacity || !is_wanted) {
+    if (!replica->capacity || !is_wanted || (replica->compressor && !device->decompresses)) {
         return true;
+    }
+    if (replica->compressor &&
+        (replica->compressor >= COMPRESSOR_COUNT || is_original || !column->row_bytes)) {
+        return refuse_as_damaged(error);
     }
     if (!replica->segment_bytes || replica->segment_bytes > SEGMENT_BYTES_MAX ||
         replica->segment_bytes % device->granularity ||
@@ -241,6 +252,9 @@ static bool restore_replica(const struct restoring *restoring, struct column *co
         return false;
     }
     column_set_original(column, device, is_original && column->dataset->is_published);
+    if (replica->compressor) {
+        column_set_compressed(column, device, (enum compressor)replica->compressor);
+    }
     adopt_segments(restoring, column->replicas[device->index].region, replica->capacity);
     adopt_chunks(column, device, kept, replica);
     return true;

@@ -32,6 +32,11 @@ static void print_field(const json_t *field)
         }
     }
     printf("), %s\n", report_size(field, "bytes").text);
+    if (json_is_string(json_object_get(field, "gpu_codec_reason"))) {
+        const char *codec = json_string_value(json_object_get(field, "gpu_codec"));
+        printf("         the GPU caches it %s%s, as %s\n", codec ? "compressed with " : "decoded",
+               codec ? codec : "", report_text(field, "gpu_codec_reason"));
+    }
 }
 
 static void print_classes(const json_t *classes)

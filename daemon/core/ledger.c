@@ -13,6 +13,12 @@ static bool is_on_hold(const struct ledger *ledger)
     return ledger->held && uv_hrtime() < ledger->held_until;
 }
 
+uint64_t ledger_cache_budget(const struct ledger *ledger)
+{
+    uint64_t budget = ledger->budget;
+    return budget - MIN(budget / 4, HEADROOM_MAX);
+}
+
 static uint64_t limit_for(const struct ledger *ledger, enum purpose purpose)
 {
     uint64_t headroom = purpose >= FOR_KEEPS ? MIN(ledger->budget / 4, HEADROOM_MAX) : 0;

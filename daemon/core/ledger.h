@@ -32,6 +32,9 @@ struct ledger {
     _Atomic uint64_t held_until;
 };
 
+/* What caches may take of the budget between them. */
+uint64_t ledger_cache_budget(const struct ledger *ledger);
+
 /* How much could be charged now. */
 uint64_t ledger_room(const struct ledger *ledger, enum purpose purpose);
 

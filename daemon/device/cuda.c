@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "daemon/device/device.h"
+#include "daemon/device/nvcomp.h"
 #include "kernels/cuda/grid.h"
 
 #include <pthread.h>
@@ -299,6 +300,18 @@ static bool cuda_launch(struct device *device, const struct launch *launch, stru
     return cuda_check(result, "launch a kernel", error);
 }
 
+static bool cuda_measure_expansion(struct device *device, struct expansion *expansion,
+                                   struct error *error)
+{
+    return enter(device, error) && nvcomp_measure(expansion, error);
+}
+
+static bool cuda_decompress(struct device *device, const struct expansion *expansion,
+                            struct error *error)
+{
+    return enter(device, error) && nvcomp_decompress(expansion, error);
+}
+
 static const struct device_operations operations = {
     .destroy = cuda_destroy,
     .can_spare = cuda_can_spare,
@@ -314,6 +327,8 @@ static const struct device_operations operations = {
     .copy = cuda_copy,
     .copy_many = cuda_copy_many,
     .launch = cuda_launch,
+    .measure_expansion = cuda_measure_expansion,
+    .decompress = cuda_decompress,
     .wait = cuda_wait,
 };
 
@@ -354,6 +369,7 @@ struct device *cuda_device_create(uv_loop_t *loop, int ordinal, struct amount bu
     };
     gpu->device.ordinal = ordinal;
     gpu->device.has_descriptors = cuda_exports_descriptors(ordinal);
+    gpu->device.decompresses = nvcomp_load();
     gpu->allocation = (struct cuda_allocation_properties){
         .type = CUDA_ALLOCATION_PINNED,
         .handle_types = gpu->device.has_descriptors ? CUDA_HANDLE_DESCRIPTOR : 0,

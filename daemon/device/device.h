@@ -69,6 +69,11 @@ struct device_operations {
     /* NULL for the host. */
     bool (*copy_many)(struct device *device, const struct copies *copies, struct error *error);
     bool (*launch)(struct device *device, const struct launch *launch, struct error *error);
+    /* See nvcomp.h. Only for a device that `decompresses`. */
+    bool (*measure_expansion)(struct device *device, struct expansion *expansion,
+                              struct error *error);
+    bool (*decompress)(struct device *device, const struct expansion *expansion,
+                       struct error *error);
     bool (*wait)(struct device *device, struct error *error);
 };
 
@@ -84,6 +89,7 @@ struct device {
     struct ledger ledger;
     uint64_t granularity; /* of reservations and mappings */
     bool has_descriptors; /* otherwise `map` gives -1, and only classic memory is shared */
+    bool decompresses;
 
     /* After it refused a cache what the budget allowed, it is not asked again for a while. */
     _Atomic uint64_t full_until;

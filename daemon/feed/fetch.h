@@ -14,6 +14,7 @@ enum whereabouts {
     SAMPLE_MISSING,
     SAMPLE_ON_DEVICE,
     SAMPLE_ON_HOST, /* only if the device is not the host */
+    SAMPLE_FRAMED,  /* on the device, compressed: its address is that of its first `struct frame` */
     SAMPLE_FAILED,
 };
 

@@ -72,8 +72,14 @@ static inline bool fetch_find(const struct fetch *fetch, const struct column *co
     if (!address) {
         return false;
     }
-    sample->address = address + offset_in_chunk(column, chunk, row);
     sample->bytes = rows * column->row_bytes;
+    if (column_is_framed(column, device, chunk)) {
+        uint64_t frames = frames_in(&column->framing, (uint32_t)column->row_bytes);
+        sample->address = address + row % column->chunk_rows * frames * sizeof(struct frame);
+        sample->whereabouts = SAMPLE_FRAMED;
+        return true;
+    }
+    sample->address = address + offset_in_chunk(column, chunk, row);
     if (!column->is_dense) {
         sample->bytes = column->chunks[chunk].bytes;
         sample->picture = column->chunks[chunk].picture;

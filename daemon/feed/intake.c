@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "daemon/cache/packed.h"
+#include "daemon/codecs/framing.h"
 #include "daemon/feed/indexing.h"
 #include "daemon/feed/overflow.h"
 #include "daemon/formats/rows.h"
@@ -170,6 +171,27 @@ static void store_in_spool(struct load *load)
                                    buffer->data, buffer->size, &ignored);
 }
 
+static bool store_compressed(struct load *load, struct arrival arrival, struct device *device,
+                             struct error *error)
+{
+    const struct column *column = load->column;
+    struct buffer framed = {0};
+    if (!framing_compress(&column->framing, &load->payload.buffer, (uint32_t)column->row_bytes,
+                          &framed, error)) {
+        return false;
+    }
+    if (framed.data) {
+        arrival.address = framed.data;
+        arrival.bytes = framed.size;
+        arrival.is_framed = true;
+    }
+    struct error later;
+    bool stored = column_store(column, &arrival, device, &load->placement, error);
+    stored = device->operations->wait(device, stored ? error : &later) && stored;
+    buffer_destroy(&framed);
+    return stored;
+}
+
 static bool store(struct load *load, struct device *device, struct copies *copies,
                   struct error *error)
 {
@@ -182,7 +204,9 @@ static bool store(struct load *load, struct device *device, struct copies *copie
         .device = host,
         .copies = load->indexed ? copies : NULL,
     };
-    if (load->tries_device && !column_store(column, &arrival, device, &load->placement, error)) {
+    if (load->tries_device &&
+        !(load->compresses ? store_compressed(load, arrival, device, error)
+                           : column_store(column, &arrival, device, &load->placement, error))) {
         return false;
     }
     bool may_overflow = !load->placement.device && load->tries_host;

@@ -18,6 +18,7 @@ struct load {
     uint64_t rows;
     bool keeps;        /* it is a whole chunk, marked as loading, that is to go into a cache */
     bool tries_device; /* the wave's */
+    bool compresses;   /* for that */
     bool tries_host;   /* after that */
     const struct spool *tries_spool; /* after that */
     bool is_apart;                   /* from its neighbours, which may be what failed */

@@ -1,6 +1,7 @@
 #include "daemon/feed/render.h"
 
 #include "daemon/device/lane.h"
+#include "daemon/feed/expansion.h"
 #include "kernels/jpeg_index.h"
 
 /* From this size on, a copy for each pinned sample costs less than moving it into staging. */
@@ -31,6 +32,8 @@ struct round {
     struct space scratch;
 
     struct copies copies; /* not yet queued */
+    struct expansion counted;
+    struct launch frames;
     struct launch gather;
     struct launch jpeg;
     struct launch passes[PASSES_MAX];
@@ -77,10 +80,26 @@ static void add_copy(struct round *round, void *target, const void *source, uint
     }
 }
 
+static void plan_expansion(struct round *round, const struct sample *sample, uint8_t *target)
+{
+    struct expansion *expansion = &round->frames.expansion;
+    const struct frames_job job = {(const struct frame *)sample->address, target,
+                                   (uint32_t)sample->bytes, expansion->frame_count};
+    uint32_t frames = frames_in(&expansion->framing, job.bytes);
+    expansion->frame_count += frames;
+    expansion->largest_frame_count = MAX(expansion->largest_frame_count, frames);
+    add_job(&round->frames, &job, sizeof job);
+}
+
 /* Gets a part of a sample to where the device's kernels can read it. */
 static const void *bring(struct round *round, const struct sample *sample, const void *part,
                          uint64_t bytes)
 {
+    if (sample->whereabouts == SAMPLE_FRAMED) {
+        uint8_t *target = take(&round->scratch, bytes);
+        plan_expansion(round, sample, target);
+        return target;
+    }
     if (copies_directly(round, sample, bytes)) {
         uint8_t *target = take(&round->scratch, bytes);
         add_copy(round, target, part, bytes);
@@ -191,6 +210,8 @@ static void plan_row(struct round *round, uint64_t row, const struct sample *sam
     uint8_t *target = output->address + (row - batch->first_row) * output->sample_bytes;
     if (round->recipe->pass_count) {
         plan_passes(round, row, sample, target, output->sample_bytes);
+    } else if (sample->whereabouts == SAMPLE_FRAMED) {
+        plan_expansion(round, sample, target);
     } else if (copies_directly(round, sample, sample->bytes)) {
         /* The copy engine needs no turn on the GPU, so let it finish the work where it can. */
         add_copy(round, target, sample->address, sample->bytes);
@@ -205,12 +226,14 @@ static void plan_row(struct round *round, uint64_t row, const struct sample *sam
 
 static size_t job_bytes(const struct round *round, enum kernel kernel)
 {
-    bool is_dense = round->group->plan->columns[round->field]->is_dense;
+    const struct column *column = round->group->plan->columns[round->field];
     switch (kernel) {
+    case KERNEL_FRAMES_LIST:
+        return column->framing.compressor ? round_up(sizeof(struct frames_job), ALIGNMENT) : 0;
     case KERNEL_GATHER:
         return round->recipe->pass_count ? 0 : round_up(sizeof(struct gather_job), ALIGNMENT);
     case KERNEL_JPEG_BLOCKS:
-        return is_dense ? 0 : round_up(sizeof(struct jpeg_job), ALIGNMENT);
+        return column->is_dense ? 0 : round_up(sizeof(struct jpeg_job), ALIGNMENT);
     default:
         return round_up(sizeof(struct render_job), ALIGNMENT);
     }
@@ -222,6 +245,10 @@ static void begin_round(struct round *round, const struct claim *claim, uint64_t
     round->claim = claim;
     round->staging = (struct space){claim ? claim->staging : NULL, 0};
     round->scratch = (struct space){claim ? claim->scratch : NULL, 0};
+    round->frames = (struct launch){
+        .jobs = take(&round->staging, rows * job_bytes(round, KERNEL_FRAMES_LIST)),
+        .expansion.framing = round->group->plan->columns[round->field]->framing,
+    };
     round->gather = (struct launch){
         .kernel = KERNEL_GATHER,
         .jobs = take(&round->staging, rows * job_bytes(round, KERNEL_GATHER)),
@@ -251,18 +278,20 @@ static uint64_t count_round(struct round *round, uint64_t first, uint64_t end,
                             struct lane_needs limits, struct lane_needs *needs)
 {
     const struct sample *samples = fetch_samples(round->group->fetch, round->field);
-    uint64_t row_jobs = job_bytes(round, KERNEL_GATHER) + job_bytes(round, KERNEL_JPEG_BLOCKS) +
+    uint64_t row_jobs = job_bytes(round, KERNEL_FRAMES_LIST) + job_bytes(round, KERNEL_GATHER) +
+                        job_bytes(round, KERNEL_JPEG_BLOCKS) +
                         job_bytes(round, KERNEL_REMAP) * round->recipe->pass_count;
     begin_round(round, NULL, 0);
     uint64_t row = first;
     for (; row < end; row++) {
         round->staging.used += row_jobs;
         plan_row(round, row, &samples[row]);
-        if (row > first &&
-            (round->staging.used > limits.staging || round->scratch.used > limits.scratch)) {
+        uint64_t scratch = round->scratch.used + expansion_likely_bytes(&round->frames.expansion);
+        if (row > first && (round->staging.used > limits.staging || scratch > limits.scratch)) {
             break;
         }
         *needs = (struct lane_needs){round->staging.used, round->scratch.used};
+        round->counted = round->frames.expansion;
     }
     return row - first;
 }
@@ -276,6 +305,19 @@ static bool launch(const struct round *round, struct launch launch, enum kernel 
     launch.kernel = kernel;
     launch.jobs = staged(round, launch.jobs);
     return round->device->operations->launch(round->device, &launch, error);
+}
+
+static bool expand(struct round *round, struct error *error)
+{
+    if (!round->frames.job_count) {
+        return true;
+    }
+    struct expansion *expansion = &round->frames.expansion;
+    expansion->workspace_bytes = round->counted.workspace_bytes;
+    expansion_place(expansion, take(&round->scratch, expansion_bytes(expansion)));
+    return launch(round, round->frames, KERNEL_FRAMES_LIST, error) &&
+           round->device->operations->decompress(round->device, expansion, error) &&
+           launch(round, round->frames, KERNEL_FRAMES_UNDO, error);
 }
 
 static bool run_round(struct round *round, struct lane *lane, const struct claim *claim,
@@ -292,7 +334,7 @@ static bool run_round(struct round *round, struct lane *lane, const struct claim
     }
 
     bool launched = copies_queue(&round->copies, round->device, error) &&
-                    lane_upload(lane, claim, error) &&
+                    lane_upload(lane, claim, error) && expand(round, error) &&
                     launch(round, round->gather, KERNEL_GATHER, error) &&
                     launch(round, round->jpeg, KERNEL_JPEG_BLOCKS, error) &&
                     (!needs_pixels(round) || launch(round, round->jpeg, KERNEL_JPEG_COLOUR, error));
@@ -318,6 +360,12 @@ static bool render_field(const struct group *group, size_t field, struct lane *l
         struct lane_needs needs = {0};
         struct claim claim;
         uint64_t rows = count_round(&round, first, end, limits, &needs);
+        if (round.counted.frame_count) {
+            if (!round.device->operations->measure_expansion(round.device, &round.counted, error)) {
+                return false;
+            }
+            needs.scratch += expansion_bytes(&round.counted);
+        }
         if (lane_claim(lane, needs, &claim, error)) {
             if (!run_round(&round, lane, &claim, first, rows, error)) {
                 return false;

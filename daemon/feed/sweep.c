@@ -52,7 +52,10 @@ static void begin_load(struct fetch *fetch, struct load load, enum course course
         load.rows = column_rows_in(column, chunk);
     }
     choose_origin(&load);
-    load.tries_device = column_takes_copies(column, device);
+    load.compresses = column->replicas[device->index].is_compressed;
+    /* Compressing is too much work to do on the off chance. */
+    load.tries_device = column_takes_copies(column, device) &&
+                        (!load.compresses || column_has_room(column, device, chunk));
     load.tries_host = !device_is_host(device) && load.holder != device->host &&
                       column_takes_copies(column, device->host);
     load.tries_spool = course == COURSE_SPOOL ? column->spool : NULL;

@@ -1,9 +1,17 @@
 /* What a source holds, and where it would be cached. docs/cache.md describes the keys. */
+#include "daemon/cache/compression.h"
 #include "daemon/cache/eviction.h"
 #include "daemon/server/json.h"
 #include "daemon/server/requests.h"
 
-static json_t *describe_field(const struct column *column, const char *name)
+/* What the chosen fields take when cached. */
+struct totals {
+    uint64_t plain;
+    uint64_t on_device;
+};
+
+static json_t *describe_field(const struct column *column, const char *name,
+                              const struct device *device)
 {
     const struct field *field = column->field;
     if (field->problem) {
@@ -15,9 +23,12 @@ static json_t *describe_field(const struct column *column, const char *name)
         int64_t size = shape->sizes[axis];
         sizes = json_with(sizes, size == SIZE_VARIES ? json_null() : json_integer(size));
     }
-    return json_pack("{so sI ss so sI}", "name", json_text(name), "samples",
+    const struct compression compression = compression_choose(column, device);
+    return json_pack("{so sI ss so sI ss? ss?}", "name", json_text(name), "samples",
                      (json_int_t)field->rows, "dtype", dtypes[shape->dtype].name, "shape", sizes,
-                     "bytes", (json_int_t)column_cached_bytes(column));
+                     "bytes", (json_int_t)column_cached_bytes(column), "gpu_codec",
+                     compressor_name(compression.compressor), "gpu_codec_reason",
+                     compression.reason);
 }
 
 static json_t *describe_classes(const struct catalog *catalog)
@@ -36,19 +47,23 @@ static uint64_t room_on(const struct dataset *dataset, const struct device *devi
 }
 
 static json_t *describe_fit(const struct dataset *dataset, const struct device *device,
-                            uint64_t bytes)
+                            struct totals totals)
 {
-    uint64_t on_gpu = device_is_host(device) ? 0 : MIN(bytes, room_on(dataset, device));
-    uint64_t on_host = MIN(bytes - on_gpu, room_on(dataset, device->host));
+    uint64_t on_gpu = device_is_host(device) ? 0 : MIN(totals.on_device, room_on(dataset, device));
+    uint64_t rest = totals.on_device - on_gpu;
+    if (totals.on_device != totals.plain) {
+        rest = (uint64_t)((double)rest / (double)MAX(totals.on_device, 1) * (double)totals.plain);
+    }
+    uint64_t on_host = MIN(rest, room_on(dataset, device->host));
     return json_pack("{ss sI sI sI}", "device", device->id, "device_bytes", (json_int_t)on_gpu,
                      "host_bytes", (json_int_t)on_host, "storage_bytes",
-                     (json_int_t)(bytes - on_gpu - on_host));
+                     (json_int_t)(rest - on_host));
 }
 
 /* Fields of different lengths are no error here: to see them is how a user chooses. */
 static bool describe_fields(const struct peer *peer, struct dataset *dataset,
-                            const Gpufeed__Open *source, json_t **fields, uint64_t *bytes,
-                            struct error *error)
+                            const Gpufeed__Open *source, const struct device *device,
+                            json_t **fields, struct totals *totals, struct error *error)
 {
     size_t count = source->n_fields ? source->n_fields : dataset->catalog->field_count;
     for (size_t index = 0; index < count; index++) {
@@ -61,8 +76,11 @@ static bool describe_fields(const struct peer *peer, struct dataset *dataset,
         if (!column) {
             return false;
         }
-        *fields = json_with(*fields, describe_field(column, chosen ? chosen->name : stored));
-        *bytes = MIN(*bytes + column_cached_bytes(column), SIZE_LIMIT);
+        *fields =
+            json_with(*fields, describe_field(column, chosen ? chosen->name : stored, device));
+        totals->plain = MIN(totals->plain + column_cached_bytes(column), SIZE_LIMIT);
+        totals->on_device =
+            MIN(totals->on_device + compression_expected_bytes(column, device), SIZE_LIMIT);
     }
     return true;
 }
@@ -74,9 +92,9 @@ static void report(struct peer *peer, struct dataset *dataset)
     struct error error;
     const struct device *device = devices_find(peer->server->devices, request->device, &error);
     json_t *fields = json_array();
-    uint64_t bytes = 0;
+    struct totals totals = {0};
     bool is_described =
-        device && describe_fields(peer, dataset, request->source, &fields, &bytes, &error);
+        device && describe_fields(peer, dataset, request->source, device, &fields, &totals, &error);
     peer->window = 0;
     if (!is_described) {
         json_decref(fields);
@@ -90,7 +108,7 @@ static void report(struct peer *peer, struct dataset *dataset)
                          (json_int_t)catalog->ignored, "fields", fields, "classes",
                          describe_classes(catalog), "warning",
                          catalog->warning ? json_text(catalog->warning) : json_null(), "bytes",
-                         (json_int_t)bytes, "fit", describe_fit(dataset, device, bytes)));
+                         (json_int_t)totals.plain, "fit", describe_fit(dataset, device, totals)));
 }
 
 void serve_inspect(struct peer *peer, const Gpufeed__Inspect *request)

@@ -78,7 +78,7 @@ static void weigh(const struct column *column, const struct device *device, uint
         bool is_there = !device_is_host(device) && column_find(column, device, chunk);
         const struct device *holder = is_there ? device : column_holder(column, chunk);
         if (holder) {
-            bytes[device_is_host(holder)] += column->chunks[chunk].bytes;
+            bytes[device_is_host(holder)] += column_placed_bytes(column, holder, chunk);
         } else {
             bytes[2] += column_chunk_bytes(column, chunk);
         }

@@ -1,5 +1,6 @@
 /* A view is a whole field, brought into one device's cache and handed over as that cache itself. */
 #include "base/memory.h"
+#include "daemon/cache/compression.h"
 #include "daemon/cache/eviction.h"
 #include "daemon/server/requests.h"
 #include "proto/messages.h"
@@ -127,6 +128,13 @@ static bool check_viewable(const struct peer *peer, const struct member *member,
     if (!device->has_descriptors) {
         return fail(error, ERROR_NO_VIEW, "%s cannot share its cache; use a loader or numpy()",
                     device->name);
+    }
+    if (compression_choose(member->column, device).compressor) {
+        return fail(error, ERROR_NO_VIEW,
+                    "field '%s' takes %s, so the GPU caches it compressed; use a loader or "
+                    "numpy(), or start the daemon with a larger %s",
+                    member->name, size_text(column_cached_bytes(member->column)).text,
+                    device->ledger.option);
     }
     return column_prepare(member->column, device, error);
 }

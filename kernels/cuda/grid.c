@@ -17,6 +17,7 @@ const char *const cuda_function_names[FUNCTION_COUNT] = {
     [FUNCTION_JPEG_COLOUR] = "jpeg_colour", [FUNCTION_REMAP] = "remap",
     [FUNCTION_RESAMPLE] = "resample",       [FUNCTION_DIGEST] = "digest",
     [FUNCTION_JPEG_INDEX] = "jpeg_index",   [FUNCTION_RESAMPLE_RGB] = "resample_rgb",
+    [FUNCTION_FRAMES_LIST] = "frames_list", [FUNCTION_FRAMES_UNDO] = "frames_undo",
 };
 
 static unsigned blocks_for(uint64_t items, uint64_t items_per_block)
@@ -73,6 +74,21 @@ static struct grid resample_grid(const struct launch *launch)
     };
 }
 
+/* A thread lists a frame, and a warp undoes one. */
+static struct grid frames_grid(const struct launch *launch)
+{
+    uint64_t frames = launch->expansion.largest_frame_count;
+    if (launch->kernel == KERNEL_FRAMES_LIST) {
+        return (struct grid){FUNCTION_FRAMES_LIST,
+                             {launch->job_count, blocks_for(frames, BLOCK_WIDTH), 1},
+                             {BLOCK_WIDTH, 1, 1}};
+    }
+    unsigned warps = (unsigned)clamp(frames, 1, BLOCK_HEIGHT);
+    return (struct grid){FUNCTION_FRAMES_UNDO,
+                         {launch->job_count, blocks_for(frames, warps), 1},
+                         {BLOCK_WIDTH, warps, 1}};
+}
+
 struct grid grid_for(const struct launch *launch)
 {
     switch (launch->kernel) {
@@ -91,6 +107,9 @@ struct grid grid_for(const struct launch *launch)
         return remap_grid(launch);
     case KERNEL_RESAMPLE:
         return resample_grid(launch);
+    case KERNEL_FRAMES_LIST:
+    case KERNEL_FRAMES_UNDO:
+        return frames_grid(launch);
     default:
         return (struct grid){FUNCTION_DIGEST, {DIGEST_BLOCKS, 1, 1}, {BLOCK_THREADS, 1, 1}};
     }

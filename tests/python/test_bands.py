@@ -25,8 +25,11 @@ def test_single_rows_do_not_decode_their_chunk_again(store, daemon):
     assert daemon.dataset(folder)["bytes_read"] == stored
 
 
-def test_what_fits_in_no_cache_goes_to_the_cache_folder(store, start_daemon, tmp_path, device):
+def test_what_fits_in_no_cache_goes_to_the_cache_folder(
+    store, start_daemon, tmp_path, device, monkeypatch
+):
     folder, array, _ = store
+    monkeypatch.setenv("GPUFEED_NVCOMP", "0")
     daemon = start_daemon(*SMALL, "--cache-dir", tmp_path / "cache")
     dataset = gpufeed.open(folder, device=device)
     assert_serves(dataset, {"data": array}, device, batch_size=4)

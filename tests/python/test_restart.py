@@ -273,6 +273,22 @@ def test_windows_chunks_and_options_outlive_the_daemon(service, tmp_path, photos
     assert service.bytes_read() == 0
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("keeps_nvcomp", [True, False])
+def test_compressed_rows_outlive_the_daemon(service, tmp_path, monkeypatch, keeps_nvcomp):
+    flags = ("--host-memory", "256MiB", "--device-memory", "32MiB")
+    service.restart(flags=flags)
+    rows = np.tile(noise((4000, 64)), 128)
+    dataset = gpufeed.open(save_zarr(tmp_path / "rows.zarr", rows, (50, 8192)), device="cuda")
+    if dataset.load()["host_bytes"]:
+        pytest.skip("nvCOMP is not installed")
+    if not keeps_nvcomp:
+        monkeypatch.setenv("GPUFEED_NVCOMP", "0")
+    service.restart(flags=flags)
+    assert_same(epoch(dataset.loader(50, shuffle=False), "data"), rows)
+    assert (service.bytes_read() == 0) == keeps_nvcomp
+
+
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=["kill", "restart"])
 def test_nothing_is_read_again(service, tmp_path, photos, device, how):
     np.save(tmp_path / "x.npy", ARRAYS["x"])

@@ -12,3 +12,9 @@ target_compile_options(simulated_cuda PRIVATE -fno-sanitize=all -O2 -ffp-contrac
 target_compile_options(simulated_cuda PRIVATE -ftls-model=initial-exec)
 target_link_options(simulated_cuda PRIVATE -fno-sanitize=all LINKER:--no-undefined)
 target_link_libraries(simulated_cuda PRIVATE Threads::Threads m)
+
+add_library(simulated_nvcomp SHARED nvcomp.c)
+set_target_properties(simulated_nvcomp PROPERTIES OUTPUT_NAME nvcomp SOVERSION 6)
+target_compile_options(simulated_nvcomp PRIVATE -fno-sanitize=all -Wno-missing-prototypes)
+target_link_options(simulated_nvcomp PRIVATE -fno-sanitize=all)
+target_link_libraries(simulated_nvcomp PRIVATE simulated_cuda lz4 zstd)

@@ -6,6 +6,7 @@
 #include "kernels/cuda/grid.h"
 #include "kernels/jpeg_index.h"
 #include "tests/simulated_cuda/driver.h"
+#include "tests/simulated_cuda/frames.h"
 #include "tests/simulated_cuda/jpeg.h"
 #include "tests/simulated_cuda/jpeg_index.h"
 #include "tests/simulated_cuda/patch.h"
@@ -167,6 +168,31 @@ static int check_render(cuda_context context, const struct launch *launch)
     return CUDA_OK;
 }
 
+static int check_frames(cuda_context context, const struct launch *launch)
+{
+    const struct frames_job *jobs = launch->jobs;
+    const struct expansion *expansion = &launch->expansion;
+    uint32_t places = 0;
+    REQUIRE_READS(jobs, launch->job_count * sizeof *jobs, _Alignof(struct frames_job));
+    REQUIRE_WRITES(expansion->filtered,
+                   (uint64_t)expansion->frame_count * expansion->framing.frame_bytes +
+                       expansion->workspace_bytes,
+                   16);
+    for (const struct frames_job *job = jobs; job < jobs + launch->job_count; job++) {
+        uint32_t frames = frames_in(&expansion->framing, job->bytes);
+        REQUIRE_READS(job->frames, frames * sizeof *job->frames, _Alignof(struct frame));
+        REQUIRE_WRITES(job->target, job->bytes, expansion->framing.element_bytes);
+        REQUIRE(job->first_place == places && frames <= expansion->largest_frame_count,
+                CUDA_ILLEGAL_ADDRESS);
+        places += frames;
+    }
+    REQUIRE(places == expansion->frame_count, CUDA_ILLEGAL_ADDRESS);
+    for (uint32_t place = 0; launch->kernel == KERNEL_FRAMES_UNDO && place < places; place++) {
+        REQUIRE(frame_is_whole(expansion, place), CUDA_ILLEGAL_ADDRESS);
+    }
+    return CUDA_OK;
+}
+
 static int check_digest(cuda_context context, const struct launch *launch)
 {
     REQUIRE_READS(launch->digest.words, round_up(launch->digest.bytes, 8), 8);
@@ -201,6 +227,12 @@ static bool simulate_job(const struct launch *launch, uint32_t index)
     case FUNCTION_RESAMPLE_RGB:
         simulate_resample_rgb(&launch->render, (const struct render_job *)launch->jobs + index);
         return true;
+    case FUNCTION_FRAMES_LIST:
+        simulate_frames_list(&launch->expansion, (const struct frames_job *)launch->jobs + index);
+        return true;
+    case FUNCTION_FRAMES_UNDO:
+        simulate_frames_undo(&launch->expansion, (const struct frames_job *)launch->jobs + index);
+        return true;
     default:
         return false;
     }
@@ -209,10 +241,11 @@ static bool simulate_job(const struct launch *launch, uint32_t index)
 int kernel_run(cuda_context context, const struct launch *launch)
 {
     static int (*const checks[KERNEL_COUNT])(cuda_context, const struct launch *) = {
-        [KERNEL_GATHER] = check_gather,    [KERNEL_JPEG_BLOCKS] = check_jpeg,
-        [KERNEL_JPEG_COLOUR] = check_jpeg, [KERNEL_REMAP] = check_render,
-        [KERNEL_RESAMPLE] = check_render,  [KERNEL_DIGEST] = check_digest,
-        [KERNEL_JPEG_INDEX] = check_index,
+        [KERNEL_GATHER] = check_gather,      [KERNEL_JPEG_BLOCKS] = check_jpeg,
+        [KERNEL_JPEG_COLOUR] = check_jpeg,   [KERNEL_REMAP] = check_render,
+        [KERNEL_RESAMPLE] = check_render,    [KERNEL_DIGEST] = check_digest,
+        [KERNEL_JPEG_INDEX] = check_index,   [KERNEL_FRAMES_LIST] = check_frames,
+        [KERNEL_FRAMES_UNDO] = check_frames,
     };
     int result = checks[launch->kernel](context, launch);
     uint32_t done = 0;
