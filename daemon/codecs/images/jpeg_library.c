@@ -1,6 +1,7 @@
 #include "daemon/codecs/images/jpeg_library.h"
 
 #include "base/size.h"
+#include "daemon/codecs/images/image.h"
 #include "kernels/jpeg_colour.h"
 
 #include <setjmp.h>
@@ -37,10 +38,7 @@ static void on_error(j_common_ptr common)
     if (common->err->msg_code == JERR_OUT_OF_MEMORY) {
         error_set(run->error, ERROR_MEMORY, "out of memory while decoding");
     } else {
-        error_set(run->error, ERROR_DATA,
-                  "the JPEG data is damaged or unsupported (%s); replace "
-                  "or remove the file",
-                  text);
+        image_fail_damaged(run->error, "JPEG", text);
     }
     escape(run);
 }
@@ -50,14 +48,13 @@ static void describe_early_end(struct run *run)
     const struct jpeg_decompress_struct *input = &run->input;
     unsigned row = input->input_iMCU_row * (unsigned)input->max_v_samp_factor * DCTSIZE;
     if (!input->input_scan_number) {
-        error_set(run->error, ERROR_DATA, "JPEG data ends within its header");
+        image_fail_in_header(run->error, "JPEG");
     } else if (input->input_scan_number > 1 || input->progressive_mode) {
-        error_set(run->error, ERROR_DATA, "JPEG data ends in scan %d", input->input_scan_number);
+        error_set(run->error, ERROR_DATA, "JPEG data ends in scan %d; replace or remove the file",
+                  input->input_scan_number);
     } else {
-        error_set(run->error, ERROR_DATA, "JPEG data ends at row %u of %u",
-                  MIN(row, input->image_height), input->image_height);
+        image_fail_at_row(run->error, "JPEG", MIN(row, input->image_height), input->image_height);
     }
-    error_append(run->error, "; replace or remove the file");
 }
 
 /* After these warnings the library would make pixels up. The others lose nothing. */
@@ -100,10 +97,8 @@ static void read_header(struct run *run, const struct buffer *file)
 
     jpeg_mem_src(input, file->data, file->size);
     jpeg_read_header(input, TRUE);
-    if ((uint64_t)input->image_width * input->image_height > IMAGE_PIXELS_MAX) {
-        error_set(run->error, ERROR_DATA,
-                  "the image is %u x %u, past the limit of %d pixels; cut it into tiles",
-                  input->image_width, input->image_height, IMAGE_PIXELS_MAX);
+    const struct raster size = {input->image_width, input->image_height, 1, .dtype = DTYPE_UINT8};
+    if (!raster_check(&size, run->error)) {
         escape(run);
     }
 }

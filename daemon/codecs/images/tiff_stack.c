@@ -54,7 +54,6 @@ bool tiff_check_not_stack(const struct tiff_file *file, const struct raster *ras
     return pages < 2 || (TIFFLastDirectory(file->handle) && bytes > (double)file->bytes->size) ||
            fail(error, ERROR_DATA,
                 "the TIFF is one array in %.9g pages, and only a single page can be read; save it "
-                "as "
-                "npy, or as one page of bands with tifffile's planarconfig=\"contig\"",
+                "as npy, or as one page of bands with tifffile's planarconfig=\"contig\"",
                 pages);
 }
