@@ -5,6 +5,7 @@
 #include "daemon/formats/folder.h"
 #include "daemon/formats/images.h"
 #include "daemon/formats/pairs.h"
+#include "daemon/formats/resolve.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -76,32 +77,6 @@ static struct catalog *list_path(const struct scan_request *request, struct erro
 }
 
 /* ---- A list ---- */
-
-/* The last folder that was resolved, since neighbours in a list mostly share theirs. */
-struct last_folder {
-    char given[PATH_MAX];
-    char resolved[PATH_MAX];
-};
-
-/* Any spelling of the folder gives one path, so a list is cached once. A link keeps its name. */
-static bool resolve_folder(struct last_folder *last, const char *path, char canonical[PATH_MAX])
-{
-    const char *name = basename(path);
-    char folder[PATH_MAX];
-    errno = ENAMETOOLONG;
-    if (snprintf(folder, PATH_MAX, "%.*s.", (int)(name - path), path) >= PATH_MAX) {
-        return false;
-    }
-    if (strcmp(folder, last->given) != 0) {
-        if (!realpath(folder, last->resolved)) {
-            return false;
-        }
-        memcpy(last->given, folder, strlen(folder) + 1);
-    }
-    errno = ENAMETOOLONG;
-    const char *parent = last->resolved[1] ? last->resolved : "";
-    return snprintf(canonical, PATH_MAX, "%s/%s", parent, name) < PATH_MAX;
-}
 
 static bool add_listed(struct catalog *catalog, struct last_folder *last, const char *path,
                        struct error *error)

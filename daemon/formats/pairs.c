@@ -1,6 +1,7 @@
 #include "daemon/formats/pairs.h"
 
 #include "base/memory.h"
+#include "daemon/formats/resolve.h"
 #include "daemon/formats/source.h"
 
 #include <errno.h>
@@ -79,37 +80,29 @@ bool pair_is_second(const char *name)
     return false;
 }
 
-static bool add_second(struct catalog *catalog, const char *path, struct error *error)
+static bool add_second(struct catalog *catalog, struct last_folder *last, const char *path,
+                       struct error *error)
 {
     char twin[PATH_MAX];
     char canonical[PATH_MAX];
     struct stat status;
     for (size_t index = 0; index < COUNT_OF(pairs); index++) {
-        if (!find_twin(catalog_guard(catalog), path, pairs[index].first, pairs[index].second, twin,
-                       &status)) {
-            continue;
+        if (find_twin(catalog_guard(catalog), path, pairs[index].first, pairs[index].second, twin,
+                      &status)) {
+            return (resolve_folder(last, twin, canonical) || guard_explain(errno, error)) &&
+                   catalog_add_file(catalog, canonical, &status, error);
         }
-        /*
-         * Any spelling of the folder gives one path. A link keeps its name, which tells the kind.
-         */
-        char *slash = strrchr(twin, '/');
-        char *folder = format_text(error, "%.*s.", slash ? (int)(slash + 1 - twin) : 0, twin);
-        bool is_resolved = folder && (realpath(folder, canonical) || guard_explain(errno, error));
-        char *name = is_resolved ? format_text(error, "%s/%s", canonical, basename(twin)) : NULL;
-        bool is_added = name && catalog_add_file(catalog, name, &status, error);
-        free(name);
-        free(folder);
-        return is_added;
     }
     return true;
 }
 
 bool pairs_add_seconds(struct catalog *catalog, const char *path, struct error *error)
 {
+    struct last_folder last = {0};
     for (size_t source = 0; source < catalog->source_count; source++) {
         const size_t before = catalog->file_count;
         char *own = path ? duplicate(path, error) : catalog_path(catalog, source, error);
-        bool is_sound = own && add_second(catalog, own, error);
+        bool is_sound = own && add_second(catalog, &last, own, error);
         bool is_paired = catalog->file_count > before;
         if (is_sound && source && is_paired != catalog->has_pairs) {
             is_sound = fail(error, ERROR_DATA,
