@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "daemon/cache/table.h"
+#include "daemon/formats/rows.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -136,11 +137,7 @@ void windows_destroy_all(struct dataset *dataset)
 uint64_t windows_start(const struct windows *windows, uint64_t row)
 {
     const struct field *tokens = windows->base->field;
-    size_t low = 0;
-    size_t high = count_runs(tokens);
-    while (high - low > 1) {
-        size_t middle = (low + high) / 2;
-        *(windows->firsts[middle] <= row ? &low : &high) = middle;
-    }
-    return run_of(tokens, low)->first_row + (row - windows->firsts[low]) * windows->stride;
+    const size_t run =
+        run_of_row(windows->firsts, sizeof *windows->firsts, count_runs(tokens), row);
+    return run_of(tokens, run)->first_row + (row - windows->firsts[run]) * windows->stride;
 }

@@ -135,7 +135,7 @@ bool array_add_field(struct catalog *catalog, const char *name, const struct str
     const struct shape shape = sample_shape(array, member);
     uint64_t bytes = 0;
     if (!shape_bytes(&shape, array->axes.sizes[0], &bytes)) {
-        return catalog_add_problem(catalog, name, "has axes that are too long", error);
+        return catalog_add_problem(catalog, name, PROBLEM_SIZE, error);
     }
     if (!measure(array, &bytes, error)) {
         return false;

@@ -227,9 +227,15 @@ char *catalog_path(const struct catalog *catalog, size_t file, struct error *err
     return format_text(error, "%s%s%s", catalog->root, *name ? "/" : "", name);
 }
 
+bool catalog_blame(const struct catalog *catalog, size_t file, struct error *error)
+{
+    const char *name = catalog_name(catalog, file);
+    return fail_within(error, *name == '/' ? "%s" : "'%s'", name);
+}
+
 char *catalog_sample_name(const struct catalog *catalog, uint64_t row, struct error *error)
 {
-    return catalog->key_count ? duplicate(catalog->names + catalog->keys[row], error)
+    return catalog->key_count ? duplicate(catalog_key(catalog, row), error)
                               : catalog_path(catalog, row, error);
 }
 

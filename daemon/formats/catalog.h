@@ -50,6 +50,8 @@ enum layout {
 #define PROBLEM_EMPTY "has no rows"
 #define PROBLEM_SCALAR "is a single value, not an array of samples"
 #define PROBLEM_RANK "has more than 16 axes; reshape it"
+#define PROBLEM_SIZE "has axes that are too long"
+#define USE_NUMBERS "; save it with a numeric type"
 #define LENGTH_SUFFIX "_length"
 
 /* It owns all that it points to. */
@@ -209,6 +211,14 @@ const char *catalog_name(const struct catalog *catalog, size_t file);
 
 /* The file's absolute path, to be freed. */
 MUST_CHECK char *catalog_path(const struct catalog *catalog, size_t file, struct error *error);
+
+static inline const char *catalog_key(const struct catalog *catalog, size_t row)
+{
+    return catalog->names + catalog->keys[row];
+}
+
+/* For `return catalog_blame(...)`: puts a file's name before the message. */
+bool catalog_blame(const struct catalog *catalog, size_t file, struct error *error);
 
 static inline bool catalog_names_samples(const struct catalog *catalog, uint64_t rows)
 {

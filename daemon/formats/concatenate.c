@@ -133,7 +133,7 @@ static bool fill_field(const struct merger *merger, struct field *field, struct 
     }
     if (field->parts && !field->problem && !shape_varies(shape) &&
         !shape_bytes(shape, field->rows, &bytes)) {
-        return set_problem(field, duplicate("has axes that are too long", error));
+        return set_problem(field, duplicate(PROBLEM_SIZE, error));
     }
     return field->parts != NULL;
 }
@@ -164,7 +164,7 @@ static bool take_keys_and_remarks(const struct merger *merger, struct error *err
     for (size_t source = 0; source < catalog->source_count; source++) {
         const struct catalog *scanned = merger->scanned[source];
         for (size_t key = 0; key < scanned->key_count; key++) {
-            if (!catalog_add_key(catalog, scanned->names + scanned->keys[key], error)) {
+            if (!catalog_add_key(catalog, catalog_key(scanned, key), error)) {
                 return false;
             }
         }

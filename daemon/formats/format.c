@@ -54,7 +54,7 @@ static const struct format *find_common_format(struct catalog *catalog, struct e
         return &format_images;
     }
     if (!format) {
-        error_prefix(error, *name == '/' ? "%s" : "'%s'", name);
+        catalog_blame(catalog, 0, error);
     }
     return format;
 }

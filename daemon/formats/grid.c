@@ -55,7 +55,7 @@ static const char *find_problem(const struct catalog *catalog, const struct grid
         return PROBLEM_EMPTY;
     }
     if (!measure(grid, grid->sizes, &bytes)) {
-        return "has axes that are too long";
+        return PROBLEM_SIZE;
     }
     if (!measure(grid, grid->chunk_sizes, &bytes) || !bytes || bytes > GRID_CHUNK_BYTES_MAX) {
         return "has chunks that are empty or over 4 GiB; rechunk it";

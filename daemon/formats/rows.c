@@ -11,15 +11,24 @@
 
 /* ---- Stretches ---- */
 
-static const struct field *part_of(const struct field *field, uint64_t row)
+size_t run_of_row(const uint64_t *first_rows, size_t step, size_t count, uint64_t row)
 {
     size_t low = 0;
-    size_t high = field->part_count;
+    size_t high = count;
     while (high - low > 1) {
-        size_t middle = (low + high) / 2;
-        *(field->parts[middle].first_row <= row ? &low : &high) = middle;
+        const size_t middle = (low + high) / 2;
+        const uint64_t *first = (const void *)((const char *)first_rows + middle * step);
+        *(*first <= row ? &low : &high) = middle;
     }
-    return field->part_count ? &field->parts[low] : field;
+    return low;
+}
+
+static const struct field *part_of(const struct field *field, uint64_t row)
+{
+    const struct field *parts = field->parts;
+    return field->part_count
+               ? &parts[run_of_row(&parts->first_row, sizeof *parts, field->part_count, row)]
+               : field;
 }
 
 static struct stretch stretch_at(const struct field *field, uint64_t row, uint64_t end)
@@ -301,7 +310,7 @@ void rows_blame(const struct catalog *catalog, const struct field *field, uint64
                      ? catalog_path(catalog, is_file ? row : part->source, &ignored)
                      : NULL;
     const char *source = path ? path : dataset;
-    const char *key = row < catalog->key_count ? catalog->names + catalog->keys[row] : NULL;
+    const char *key = row < catalog->key_count ? catalog_key(catalog, row) : NULL;
     if (is_file || (key && !strcmp(key, source))) {
         error_prefix(error, "%s", source);
     } else if (key) {

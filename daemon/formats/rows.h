@@ -7,6 +7,9 @@
 #include "daemon/formats/catalog.h"
 #include "daemon/io/reader.h"
 
+/* Which of some runs has a row. Their first rows ascend, and lie `step` bytes apart in memory. */
+size_t run_of_row(const uint64_t *first_rows, size_t step, size_t count, uint64_t row);
+
 /* Rows that are decoded together. They lie in one part. */
 struct stretch {
     const struct field *part; /* or the field, if it has no parts */

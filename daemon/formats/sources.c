@@ -95,9 +95,8 @@ bool sources_scan(struct catalog *catalog, const struct format *format, struct e
 
     bool is_done = crew.failed == count && concatenate(catalog, format, crew.scanned, error);
     if (crew.failed < count) {
-        const char *name = catalog_name(catalog, crew.failed);
         *error = crew.error;
-        error_prefix(error, *name == '/' ? "%s" : "'%s'", name);
+        catalog_blame(catalog, crew.failed, error);
     }
     for (size_t file = 0; file < count; file++) {
         catalog->fingerprint =

@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define USE_NUMBERS "; save it with a numeric type"
-
 /* The letters of a type string such as "<f4", where the number counts `unit` bytes. */
 static const struct letter {
     char letter;

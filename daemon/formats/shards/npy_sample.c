@@ -52,7 +52,7 @@ bool npy_sample_parse(const uint8_t *head, uint64_t head_size, uint64_t file_byt
     };
     if (!axes_scale(&array.axes, &sample->bytes) ||
         (array.axes.count && array.axes.sizes[0] > UINT32_MAX)) {
-        return fail(error, ERROR_DATA, "it has axes that are too long");
+        return fail(error, ERROR_DATA, "it " PROBLEM_SIZE);
     }
     for (uint32_t axis = 0; axis < array.axes.count; axis++) {
         sample->shape.sizes[axis] = (int64_t)array.axes.sizes[axis];

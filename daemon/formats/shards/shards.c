@@ -190,8 +190,7 @@ static bool check_set(const struct numbering *shards, size_t count, struct error
     if (count < total) {
         return fail(error, ERROR_DATA,
                     "it has only %zu of the %zu shards of '%.*s', and the first that is missing is "
-                    "number %zu; "
-                    "fetch the rest, or name the files with a pattern",
+                    "number %zu; fetch the rest, or name the files with a pattern",
                     count, total, shards[0].set.size, shards[0].set.text, first + in_order);
     }
     return true;

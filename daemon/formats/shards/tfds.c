@@ -222,7 +222,7 @@ bool tfds_apply(struct catalog *catalog, struct error *error)
                                                 : apply_features(catalog, text, size, error));
         free(text);
         if (!is_done) {
-            return fail_within(error, "'%s'", catalog_name(catalog, file));
+            return catalog_blame(catalog, file, error);
         }
     }
     return true;

@@ -84,15 +84,10 @@ static enum member_kind kind_of(const char *path)
     return format_claims(&format_images, path) ? MEMBER_IMAGE : MEMBER_BYTES;
 }
 
-static const char *key_of(const struct catalog *catalog, size_t row)
-{
-    return catalog->names + catalog->keys[row];
-}
-
 static bool index_keys(struct shard *shard, struct error *error)
 {
     for (; shard->indexed < shard->catalog->key_count; shard->indexed++) {
-        const char *key = key_of(shard->catalog, shard->indexed);
+        const char *key = catalog_key(shard->catalog, shard->indexed);
         if (json_object_set_new_nocheck(shard->rows, key,
                                         json_integer((json_int_t)shard->indexed)) != 0) {
             return fail(error, ERROR_MEMORY, "out of memory");
@@ -130,7 +125,7 @@ static bool put_bad_array(struct shard *shard, struct series *series, struct ext
     if (!series->complaint) {
         series->complaint =
             format_text(error, "cannot be read: sample '%s': %s",
-                        key_of(shard->catalog, shard->collector.rows - 1), cause.message);
+                        catalog_key(shard->catalog, shard->collector.rows - 1), cause.message);
     }
     return series->complaint && collector_put(&shard->collector, series, extent, NULL, NULL, error);
 }
@@ -211,7 +206,7 @@ static bool add_member(struct shard *shard, const struct tar_member *member,
     struct catalog *catalog = shard->catalog;
     struct collector *collector = &shard->collector;
     const bool is_new =
-        !collector->rows || strcmp(name->key, key_of(catalog, collector->rows - 1)) != 0;
+        !collector->rows || strcmp(name->key, catalog_key(catalog, collector->rows - 1)) != 0;
     if (is_new && (!collector_begin_sample(collector, error) ||
                    !catalog_add_key(catalog, name->key, error))) {
         return false;
@@ -264,7 +259,7 @@ static bool check_order(struct shard *shard, struct error *error)
         return false;
     }
     for (size_t row = 0; row < shard->catalog->key_count; row++) {
-        const char *key = key_of(shard->catalog, row);
+        const char *key = catalog_key(shard->catalog, row);
         if (row_of(shard, key) != row) {
             return catalog_warn(
                 shard->catalog, error,

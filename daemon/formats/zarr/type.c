@@ -43,8 +43,8 @@ bool zarr_parse_type(const json_t *type, struct grid *grid, struct error *proble
     }
     const char *name = zarr_name(type);
     return zarr_find_type(name, &grid->dtype, &grid->is_big_endian) ||
-           fail(problem, ERROR_DATA, "holds %s (type '%.64s'); save it with a numeric type",
-                describe_type(name), name);
+           fail(problem, ERROR_DATA, "holds %s (type '%.64s')" USE_NUMBERS, describe_type(name),
+                name);
 }
 
 /* Writers are loose here: 0.0, "0" and false all occur. */

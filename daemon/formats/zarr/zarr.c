@@ -52,12 +52,6 @@ static void pass_over(struct catalog *catalog, const char *name)
     catalog->ignored++;
 }
 
-/* For `return blame(...)`. */
-static bool blame(const struct catalog *catalog, size_t file, struct error *error)
-{
-    return fail_within(error, "'%s'", catalog_name(catalog, file));
-}
-
 /* False for a name that is no key of the array, such as one from before it was made smaller. */
 static bool parse_key(const struct zarr_array *array, const char *key, uint64_t *place)
 {
@@ -91,7 +85,7 @@ static bool add_chunks(struct catalog *catalog, struct folder folder,
         if (!parse_key(array, key, place)) {
             pass_over(catalog, key);
         } else if (!zarr_place_shard(catalog, array, file, place, extents, error)) {
-            return blame(catalog, file, error);
+            return catalog_blame(catalog, file, error);
         }
     }
     return true;
@@ -134,7 +128,7 @@ static bool read_metadata(struct catalog *catalog, struct folder folder, bool *i
     }
     json_t *metadata = zarr_load_json(catalog, file, error);
     if (!metadata) {
-        return blame(catalog, file, error);
+        return catalog_blame(catalog, file, error);
     }
     const char *kind = zarr_text(json_object_get(metadata, "node_type"), "");
     *is_array = !is_version_3 || !strcmp(kind, "array");
@@ -207,7 +201,7 @@ static bool take_fingerprint(struct catalog *catalog, const struct field *field,
         }
         struct source source;
         if (!source_open(&source, catalog, file, error)) {
-            return blame(catalog, file, error);
+            return catalog_blame(catalog, file, error);
         }
         catalog->fingerprint = mix_in(catalog->fingerprint, source_fingerprint(&source));
         source_close(&source);

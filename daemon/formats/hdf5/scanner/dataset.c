@@ -32,12 +32,11 @@ static const char *measure(struct dataset *dataset)
     struct hdf5_array *array = &dataset->array;
     array->rank = (uint32_t)checked(H5Sget_simple_extent_ndims(dataset->space));
     if (array->rank == 0) {
-        return H5Sget_simple_extent_type(dataset->space) == H5S_NULL
-                   ? PROBLEM_EMPTY
-                   : "is a single value, not an array of samples";
+        return H5Sget_simple_extent_type(dataset->space) == H5S_NULL ? PROBLEM_EMPTY
+                                                                     : PROBLEM_SCALAR;
     }
     if (array->rank > GRID_RANK_MAX) {
-        return TOO_MANY_AXES;
+        return PROBLEM_RANK;
     }
     hsize_t sizes[GRID_RANK_MAX];
     hsize_t limits[GRID_RANK_MAX];
@@ -55,7 +54,7 @@ static const char *measure(struct dataset *dataset)
             scanner_quit_damaged("an axis has an impossible size");
         }
         if (!size_scale(&bytes, MAX(sizes[axis], 1))) {
-            return "has axes that are too long";
+            return PROBLEM_SIZE;
         }
     }
     if (dataset->items.is_ragged && (array->rank > 1 || dataset->items.members->rank > 0)) {

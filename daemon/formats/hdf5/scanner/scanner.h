@@ -15,7 +15,6 @@
     " (%s); replace the file, or "                                        \
     "write it with libver=(\"earliest\", \"v110\")"
 
-#define TOO_MANY_AXES "has more than 16 axes; reshape it"
 #define NESTED_RUNS \
     "has a variable length within its rows; save it as a dataset with one run of numbers a row"
 

@@ -5,8 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define USE_NUMBERS "; save it with a numeric type"
-
 /*
  * Each describe_ function fills in a member for a stored type. It returns a new handle of the type
  * that the member describes, which is the stored one where that will do, or this after a problem.
@@ -141,7 +139,7 @@ static hid_t describe_array(hid_t type, struct hdf5_member *member)
 {
     const unsigned rank = (unsigned)checked(H5Tget_array_ndims(type));
     if (rank > SAMPLE_RANK_MAX - member->rank) {
-        return refuse(member, TOO_MANY_AXES);
+        return refuse(member, PROBLEM_RANK);
     }
     hsize_t sizes[SAMPLE_RANK_MAX];
     checked(H5Tget_array_dims2(type, sizes));
