@@ -95,63 +95,60 @@ static void lease_table(struct peer *peer, struct table *table, bool built,
     free(fields);
 }
 
-struct column *select_column(const struct peer *peer, struct dataset *dataset, const char *stored,
+struct column *select_column(struct cut cut, struct dataset *dataset, const char *stored,
                              struct error *error)
 {
     /* Windows are `tokens` even where the file's one array has another name. */
-    bool is_only = peer->window && dataset->catalog->field_count == 1 && !strcmp(stored, "tokens");
+    bool is_only = cut.window && dataset->catalog->field_count == 1 && !strcmp(stored, "tokens");
     struct column *column = is_only ? dataset->columns : dataset_column(dataset, stored, error);
-    return column && peer->window ? windows_find(column, peer->window, peer->stride, error)
-                                  : column;
+    return column && cut.window ? windows_find(column, cut.window, cut.stride, error) : column;
 }
 
-static bool add_selected(const struct peer *peer, struct table *table, const char *name,
+static bool add_selected(struct cut cut, struct table *table, const char *name,
                          struct dataset *dataset, const char *stored, struct error *error)
 {
-    struct column *column = select_column(peer, dataset, stored, error);
+    struct column *column = select_column(cut, dataset, stored, error);
     return column && table_add(table, name, column, error);
 }
 
-static bool select_fields(const struct peer *peer, struct table *table, struct dataset *dataset,
+static bool select_fields(struct cut cut, struct table *table, struct dataset *dataset,
                           Gpufeed__Selection *const *fields, size_t count, struct error *error)
 {
-    if (!peer->window && !strcmp(dataset->catalog->format, "tokens")) {
+    if (!cut.window && !strcmp(dataset->catalog->format, "tokens")) {
         return fail(error, ERROR_INVALID,
                     "%s: it holds tokens; say how many make a sample, as in window=1024",
                     dataset->name);
     }
     if (!count) {
-        return peer->window ? add_selected(peer, table, "tokens", dataset, "tokens", error)
-                            : table_add_all(table, dataset, error);
+        return cut.window ? add_selected(cut, table, "tokens", dataset, "tokens", error)
+                          : table_add_all(table, dataset, error);
     }
     for (size_t index = 0; index < count; index++) {
-        if (!add_selected(peer, table, fields[index]->name, dataset, fields[index]->stored,
-                          error)) {
+        if (!add_selected(cut, table, fields[index]->name, dataset, fields[index]->stored, error)) {
             return false;
         }
     }
     return table_add_lengths(table, error);
 }
 
-void lease_dataset(struct peer *peer, struct dataset *dataset, Gpufeed__Selection *const *fields,
-                   size_t count)
+void lease_dataset(struct peer *peer, struct dataset *dataset, struct cut cut,
+                   Gpufeed__Selection *const *fields, size_t count)
 {
     struct error error;
     struct table *table = table_create(&peer->server->cache, peer->identity.user, &error);
-    bool built = table && select_fields(peer, table, dataset, fields, count, &error);
-    peer->window = 0;
+    bool built = table && select_fields(cut, table, dataset, fields, count, &error);
     lease_table(peer, table, built, dataset, &error);
 }
 
 /* ---- Opening ---- */
 
-static void lease_opened(struct peer *peer, struct dataset *dataset)
+static void lease_opened(struct peer *peer, struct dataset *dataset, struct cut cut)
 {
     const Gpufeed__Open *request = ((const Gpufeed__Request *)peer->request)->open;
     if (dataset->is_published && request->n_options) {
         peer_refuse(peer, &(struct error){ERROR_INVALID, "published data takes no options"});
     } else {
-        lease_dataset(peer, dataset, request->fields, request->n_fields);
+        lease_dataset(peer, dataset, cut, request->fields, request->n_fields);
     }
 }
 

@@ -61,9 +61,9 @@ static json_t *describe_fit(const struct dataset *dataset, const struct device *
 }
 
 /* Fields of different lengths are no error here: to see them is how a user chooses. */
-static bool describe_fields(const struct peer *peer, struct dataset *dataset,
-                            const Gpufeed__Open *source, const struct device *device,
-                            json_t **fields, struct totals *totals, struct error *error)
+static bool describe_fields(struct cut cut, struct dataset *dataset, const Gpufeed__Open *source,
+                            const struct device *device, json_t **fields, struct totals *totals,
+                            struct error *error)
 {
     size_t count = source->n_fields ? source->n_fields : dataset->catalog->field_count;
     for (size_t index = 0; index < count; index++) {
@@ -72,7 +72,7 @@ static bool describe_fields(const struct peer *peer, struct dataset *dataset,
             continue;
         }
         const char *stored = chosen ? chosen->stored : dataset->catalog->fields[index].name;
-        const struct column *column = select_column(peer, dataset, stored, error);
+        const struct column *column = select_column(cut, dataset, stored, error);
         if (!column) {
             return false;
         }
@@ -85,7 +85,7 @@ static bool describe_fields(const struct peer *peer, struct dataset *dataset,
     return true;
 }
 
-static void report(struct peer *peer, struct dataset *dataset)
+static void report(struct peer *peer, struct dataset *dataset, struct cut cut)
 {
     const Gpufeed__Inspect *request = ((const Gpufeed__Request *)peer->request)->inspect;
     const struct catalog *catalog = dataset->catalog;
@@ -94,8 +94,7 @@ static void report(struct peer *peer, struct dataset *dataset)
     json_t *fields = json_array();
     struct totals totals = {0};
     bool is_described =
-        device && describe_fields(peer, dataset, request->source, device, &fields, &totals, &error);
-    peer->window = 0;
+        device && describe_fields(cut, dataset, request->source, device, &fields, &totals, &error);
     if (!is_described) {
         json_decref(fields);
         peer_refuse(peer, &error);

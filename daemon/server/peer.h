@@ -56,8 +56,6 @@ struct peer {
     struct scan_watch *scan;
     const char *scanned_path;
     bool has_named_source; /* a configured one */
-    uint64_t window;       /* as its options have them, or 0 */
-    uint64_t stride;
 
     struct peer *prev;
     struct peer *next;

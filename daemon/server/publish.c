@@ -41,7 +41,7 @@ static bool acknowledge_piece(struct peer *peer, struct error *error)
         return false;
     }
     end_upload(peer);
-    lease_dataset(peer, dataset, NULL, 0);
+    lease_dataset(peer, dataset, UNCUT, NULL, 0);
     dataset_release(dataset);
     return true;
 }

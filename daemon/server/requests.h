@@ -11,8 +11,16 @@ void serve_request(struct peer *peer, const Gpufeed__Request *request);
 /* If it was for want of memory that a cache can give up, the client is told to ask again. */
 void refuse_or_defer(struct peer *peer, const struct error *error);
 
+/* How a source's options cut its tokens into samples. With no window, its rows are the samples. */
+struct cut {
+    uint64_t window;
+    uint64_t stride;
+};
+
+#define UNCUT ((struct cut){0})
+
 /* scan.c */
-typedef void source_callback(struct peer *peer, struct dataset *dataset);
+typedef void source_callback(struct peer *peer, struct dataset *dataset, struct cut cut);
 
 /* Calls back, now or later, with a dataset that is only lent. Otherwise it refuses the request. */
 void find_source(struct peer *peer, const Gpufeed__Open *source, source_callback *found);
@@ -30,13 +38,13 @@ void serve_attach(struct peer *peer, const Gpufeed__Attach *request);
 void serve_join(struct peer *peer, const Gpufeed__Join *request);
 void serve_names(struct peer *peer, const Gpufeed__Names *request);
 
-/* The column of a stored field, cut into windows if the peer's options say so. */
-MUST_CHECK struct column *select_column(const struct peer *peer, struct dataset *dataset,
-                                        const char *stored, struct error *error);
+/* The column of a stored field, or of its windows. */
+MUST_CHECK struct column *select_column(struct cut cut, struct dataset *dataset, const char *stored,
+                                        struct error *error);
 
 /* Leases some fields of a dataset, or all if `count` is 0, to the peer, and describes them. */
-void lease_dataset(struct peer *peer, struct dataset *dataset, Gpufeed__Selection *const *fields,
-                   size_t count);
+void lease_dataset(struct peer *peer, struct dataset *dataset, struct cut cut,
+                   Gpufeed__Selection *const *fields, size_t count);
 
 /* publish.c */
 void serve_publish(struct peer *peer, const Gpufeed__Publish *request);

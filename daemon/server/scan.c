@@ -99,7 +99,7 @@ static void try_shared(struct peer *peer, const char *name, source_callback *fou
     }
     struct dataset *dataset = *name && is_absent ? access_find_shared(peer, name, error) : NULL;
     if (dataset) {
-        found(peer, dataset);
+        found(peer, dataset, UNCUT);
     } else {
         refuse_or_defer(peer, error);
     }
@@ -111,9 +111,7 @@ static void answer(struct scan *scan, struct dataset *dataset)
     if (!dataset) {
         try_shared(peer, scan->is_configured ? "" : scan->source->name, scan->found, &scan->error);
     } else if (access_note_opener(peer, dataset, &scan->error)) {
-        peer->window = scan->options.window;
-        peer->stride = scan->options.stride;
-        scan->found(peer, dataset);
+        scan->found(peer, dataset, (struct cut){scan->options.window, scan->options.stride});
     } else {
         peer_refuse(peer, &scan->error);
     }
@@ -270,7 +268,7 @@ static void find_again(struct peer *peer, const Gpufeed__Open *source, source_ca
         dataset = cache_find_published(&peer->server->cache, source->publisher, source->name);
     }
     if (dataset && access_may_see(peer, dataset)) {
-        found(peer, dataset);
+        found(peer, dataset, UNCUT);
         return;
     }
     struct error error = {ERROR_NOT_FOUND, "its arrays are gone"};
@@ -325,11 +323,10 @@ void find_source(struct peer *peer, const Gpufeed__Open *source, source_callback
     const struct configured_dataset *entry = access_find_name(server->config, source->name);
     struct error error;
     peer->has_named_source = entry != NULL;
-    peer->window = 0;
     if (source->published_id) {
         find_again(peer, source, found);
     } else if (own) {
-        found(peer, own);
+        found(peer, own, UNCUT);
     } else if (entry && !access_admits(peer, entry)) {
         error_set(&error, ERROR_PERMISSION, "the dataset '%s' is for groups that you are not in",
                   entry->name);
