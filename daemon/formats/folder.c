@@ -4,6 +4,7 @@
 #include "daemon/formats/images.h"
 #include "daemon/formats/order.h"
 #include "daemon/formats/pairs.h"
+#include "daemon/formats/shards/shards.h"
 #include "daemon/formats/walk.h"
 
 #include <stdlib.h>
@@ -187,6 +188,9 @@ static bool settle_sources(struct catalog *catalog, size_t unlabelled, struct er
     }
     if (format->choose) {
         return format->choose(catalog, error);
+    }
+    if (format->options & OPTION_SPLIT && !shards_keep_split(catalog, false, error)) {
+        return false;
     }
     return format == &format_images || pairs_add_seconds(catalog, NULL, error);
 }

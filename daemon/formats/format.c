@@ -16,7 +16,10 @@ static bool settle_format(struct catalog *catalog, const struct format *format, 
 {
     catalog->format = format->name;
     unsigned taken = format->options | OPTIONS_OF_WINDOWS;
-    return options_check(&catalog->options, taken, format->description, error);
+    return options_check(&catalog->options, taken, format->description, error) &&
+           (catalog->folder_format || !catalog->options.split ||
+            fail(error, ERROR_INVALID,
+                 "split= chooses among the files of a folder; open the folder, or leave it out"));
 }
 
 static const struct format *scan_file(struct catalog *catalog, const char *name,

@@ -290,6 +290,7 @@ const struct format format_safetensors = {
     .name = "safetensors",
     .description = "a safetensors file",
     .endings = (const char *const[]){".safetensors", NULL},
+    .options = OPTION_SPLIT,
     .fills_folders = true,
     .recognizes = recognizes,
     .scan = scan,

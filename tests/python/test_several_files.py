@@ -110,6 +110,44 @@ def test_splits_in_folders_are_not_mixed(tmp_path):
         gpufeed.open(tmp_path)
 
 
+def save_hdf5(path, values):
+    import h5py
+
+    with h5py.File(path, "w") as file:
+        file["data"] = values
+
+
+def save_tensors(path, values):
+    from safetensors.numpy import save_file
+
+    save_file({"data": values}, path)
+
+
+@pytest.mark.parametrize(
+    ("ending", "write", "options"),
+    [
+        ("npy", np.save, {}),
+        ("h5", save_hdf5, {}),
+        ("safetensors", save_tensors, {}),
+        ("bin", lambda path, values: values.tofile(path), {"window": 1, "dtype": "uint16"}),
+    ],
+)
+def test_splits_side_by_side_are_not_mixed(tmp_path, ending, write, options):
+    def values(source, **more):
+        (field,) = (dataset := gpufeed.open(source, device="cpu", **options, **more)).fields
+        return dataset[field].numpy().ravel().tolist()
+
+    for number, stem in enumerate(["web_train_0", "web_train_1", "web_val_0"]):
+        write(tmp_path / f"{stem}.{ending}", np.uint16([number]))
+    with pytest.raises(gpufeed.ArgumentError, match="several splits: 'train', 'val'"):
+        values(tmp_path)
+    assert values(tmp_path, split="train") == [0, 1]
+    assert values(tmp_path, split="val") == [2]
+    assert values(tmp_path / "*") == [0, 1, 2]
+    with pytest.raises(gpufeed.ArgumentError, match="open the folder"):
+        values(tmp_path / "*", split="val")
+
+
 def test_a_changed_file_is_named_and_seen_by_a_new_open(tmp_path):
     for number in range(2):
         np.save(tmp_path / f"{number}.npy", np.full((2, 1 << 18), number, np.uint8))

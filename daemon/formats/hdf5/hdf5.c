@@ -85,6 +85,7 @@ const struct format format_hdf5 = {
     .name = "hdf5",
     .description = "an HDF5 file",
     .endings = (const char *const[]){".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", NULL},
+    .options = OPTION_SPLIT,
     .fills_folders = true,
     .recognizes = recognizes,
     .scan = scan,

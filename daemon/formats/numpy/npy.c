@@ -169,6 +169,7 @@ const struct format format_npy = {
     .name = "npy",
     .description = "an npy file",
     .endings = (const char *const[]){".npy", NULL},
+    .options = OPTION_SPLIT,
     .may_be_gzipped = true,
     .fills_folders = true,
     .recognizes = recognizes,

@@ -133,7 +133,7 @@ static void list_splits(const struct catalog *catalog, bool is_tfds, struct erro
     }
 }
 
-static bool keep_split(struct catalog *catalog, bool is_tfds, struct error *error)
+bool shards_keep_split(struct catalog *catalog, bool is_tfds, struct error *error)
 {
     const char *option = catalog->options.split;
     const struct slice wanted =
@@ -222,12 +222,5 @@ static bool check_sets(const struct catalog *catalog, struct error *error)
 
 bool shards_choose(struct catalog *catalog, bool is_tfds, struct error *error)
 {
-    return keep_split(catalog, is_tfds, error) && check_sets(catalog, error);
-}
-
-bool shards_check_options(struct catalog *catalog, struct error *error)
-{
-    return catalog->folder_format || !catalog->options.split ||
-           fail(error, ERROR_INVALID,
-                "split= chooses among the files of a folder; open the folder, or leave it out");
+    return shards_keep_split(catalog, is_tfds, error) && check_sets(catalog, error);
 }

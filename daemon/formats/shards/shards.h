@@ -13,7 +13,7 @@ bool shards_is_named_as(const struct source *source, const struct format *format
  * Keeps the sources of the split that the options name, or of the only one. With `is_tfds`, the
  * names are those of TensorFlow Datasets, "DATASET-SPLIT.tfrecord-00000-of-00004".
  */
-MUST_CHECK bool shards_choose(struct catalog *catalog, bool is_tfds, struct error *error);
+MUST_CHECK bool shards_keep_split(struct catalog *catalog, bool is_tfds, struct error *error);
 
-/* Refuses a split where there was no folder to choose from. */
-MUST_CHECK bool shards_check_options(struct catalog *catalog, struct error *error);
+/* The same, and it refuses a numbered set that is not whole. */
+MUST_CHECK bool shards_choose(struct catalog *catalog, bool is_tfds, struct error *error);

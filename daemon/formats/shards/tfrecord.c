@@ -194,8 +194,7 @@ static bool scan(struct catalog *catalog, struct source *source, struct error *e
 
 static bool finish(struct catalog *catalog, struct error *error)
 {
-    return shards_check_options(catalog, error) && example_fields_settle(catalog, error) &&
-           tfds_apply(catalog, error);
+    return example_fields_settle(catalog, error) && tfds_apply(catalog, error);
 }
 
 const struct format format_tfrecord = {

@@ -315,11 +315,6 @@ static bool choose(struct catalog *catalog, struct error *error)
     return shards_choose(catalog, false, error);
 }
 
-static bool finish(struct catalog *catalog, struct error *error)
-{
-    return shards_check_options(catalog, error) && image_members_unite(catalog, error);
-}
-
 const struct format format_webdataset = {
     .name = "webdataset",
     .description = "a tar file",
@@ -331,5 +326,5 @@ const struct format format_webdataset = {
     .recognizes = recognizes,
     .scan = scan,
     .choose = choose,
-    .finish = finish,
+    .finish = image_members_unite,
 };
