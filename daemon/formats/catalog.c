@@ -65,6 +65,7 @@ void catalog_destroy(struct catalog *catalog)
     spool_destroy(catalog->stash.spool);
     pthread_mutex_destroy(&catalog->stash.mutex);
     options_finalize(&catalog->options);
+    free(catalog->store_ends);
     free(catalog->keys);
     free(catalog->root);
     free(catalog->fields);
@@ -339,7 +340,8 @@ uint64_t catalog_origin(const struct catalog *catalog)
 {
     uint64_t hash = options_hash(&catalog->options);
     mix_text(&hash, catalog->root);
-    for (size_t file = 0; !*catalog->root && file < catalog->file_count; file++) {
+    const size_t named = catalog->store_ends ? catalog->source_count : catalog->file_count;
+    for (size_t file = 0; !*catalog->root && file < named; file++) {
         mix_text(&hash, catalog_name(catalog, file));
     }
     return hash;

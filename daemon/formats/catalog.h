@@ -125,7 +125,7 @@ struct catalog {
     /* Canonical. The file, or the folder that the files' names start from; "" for a list. */
     char *root;
     const char *format;
-    const struct format *folder_format; /* which the listing of a folder has settled */
+    const struct format *folder_format; /* which the listing of folders has settled */
 
     struct field *fields;
     size_t field_count;
@@ -136,7 +136,8 @@ struct catalog {
     size_t file_count;
     size_t file_capacity;
     size_t source_count;
-    bool has_pairs; /* source N goes with file `source_count` + N */
+    bool has_pairs;     /* source N goes with file `source_count` + N */
+    size_t *store_ends; /* if the sources are stores: after each one's last file; see stores.h */
     bool stamps_have_inodes;
     struct stash stash;
 

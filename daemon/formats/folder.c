@@ -5,8 +5,10 @@
 #include "daemon/formats/order.h"
 #include "daemon/formats/pairs.h"
 #include "daemon/formats/shards/shards.h"
+#include "daemon/formats/stores.h"
 #include "daemon/formats/walk.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
@@ -108,6 +110,7 @@ static bool walk_all(struct walk *walk, size_t *unlabelled, struct error *error)
         return false;
     }
     *unlabelled = catalog->file_count;
+    walk->ignored_in_root = catalog->ignored;
     order_files(catalog, 0);
     order_classes(catalog);
     for (size_t label = 0; label < catalog->class_count; label++) {
@@ -195,6 +198,48 @@ static bool settle_sources(struct catalog *catalog, size_t unlabelled, struct er
     return format == &format_images || pairs_add_seconds(catalog, NULL, error);
 }
 
+/* The first of the root's folders that is a store, or NULL. */
+static const char *find_store(const struct walk *walk)
+{
+    const struct catalog *catalog = walk->catalog;
+    for (size_t index = 0; index < catalog->class_count; index++) {
+        if (store_recognize(catalog, walk->root, catalog->classes[index])) {
+            return catalog->classes[index];
+        }
+    }
+    return NULL;
+}
+
+static bool list_stores(const struct walk *walk, const char *first, struct error *error)
+{
+    struct catalog *catalog = walk->catalog;
+    if (walk->filler) {
+        return fail(error, ERROR_DATA,
+                    "it holds both stores such as '%s' and files such as '%s'; give a pattern",
+                    first, walk->other_format);
+    }
+    catalog->folder_format = store_recognize(catalog, walk->root, first);
+    catalog->ignored = walk->ignored_in_root;
+    for (size_t index = 0; index < catalog->class_count; index++) {
+        const char *name = catalog->classes[index];
+        if (store_recognize(catalog, walk->root, name) != catalog->folder_format) {
+            catalog->ignored++;
+        } else if (!stores_add(catalog, name, error)) {
+            return false;
+        }
+    }
+    forget_classes(catalog);
+    return shards_keep_split(catalog, false, error) && stores_list(catalog, error);
+}
+
+/* It may stand for a class on a disk that is not mounted, and then every later label shifts. */
+static bool warn_of_broken_link(const struct walk *walk, struct error *error)
+{
+    return !*walk->broken_link ||
+           catalog_warn(walk->catalog, error, "links that lead nowhere are ignored, such as '%s'",
+                        walk->broken_link);
+}
+
 /* Images come first, since other files often lie among them. */
 static bool list_samples(struct walk *walk, struct error *error)
 {
@@ -211,6 +256,16 @@ static bool list_samples(struct walk *walk, struct error *error)
                       catalog->file_count, walk->filler_count, walk->other_format)) {
         return false;
     }
+    const char *store = catalog->file_count == unlabelled ? find_store(walk) : NULL;
+    if (store && !catalog->file_count) {
+        return warn_of_broken_link(walk, error) && list_stores(walk, store, error);
+    }
+    if (store && !catalog_warn(catalog, error,
+                               "the folder is read for its %zu images, and not for stores such as "
+                               "'%s'; a pattern opens those",
+                               catalog->file_count, store)) {
+        return false;
+    }
     if (!catalog->file_count && walk->filler && !walk->has_several_fillers) {
         catalog->folder_format = walk->filler;
         if (!walk_all(walk, &unlabelled, error)) {
@@ -220,45 +275,7 @@ static bool list_samples(struct walk *walk, struct error *error)
     if (!catalog->file_count) {
         return reject_empty(walk, error);
     }
-    /* It may stand for a class on a disk that is not mounted, and then every later label shifts. */
-    if (*walk->broken_link &&
-        !catalog_warn(catalog, error, "links that lead nowhere are ignored, such as '%s'",
-                      walk->broken_link)) {
-        return false;
-    }
-    return settle_sources(catalog, unlabelled, error);
-}
-
-static int compare_bytes(const void *left, const void *right, void *names)
-{
-    return strcmp((char *)names + ((const struct catalog_file *)left)->name,
-                  (char *)names + ((const struct catalog_file *)right)->name);
-}
-
-static bool list_store(struct walk *walk, struct error *error)
-{
-    struct catalog *catalog = walk->catalog;
-    if (!walk_root(walk, error)) {
-        return false;
-    }
-    if (!catalog->file_count) {
-        return fail(error, ERROR_DATA, "the folder is empty");
-    }
-    qsort_r(catalog->files, catalog->file_count, sizeof *catalog->files, compare_bytes,
-            catalog->names);
-    catalog->source_count = catalog->file_count;
-    return true;
-}
-
-static bool is_store(const struct walk *walk, const struct format *format)
-{
-    struct stat status;
-    for (const char *const *marker = format->markers; *marker; marker++) {
-        if (guard_stat(catalog_guard(walk->catalog), walk->root, *marker, &status)) {
-            return true;
-        }
-    }
-    return format_claims(format, walk->catalog->root);
+    return warn_of_broken_link(walk, error) && settle_sources(catalog, unlabelled, error);
 }
 
 bool folder_list(struct catalog *catalog, struct error *error)
@@ -267,12 +284,9 @@ bool folder_list(struct catalog *catalog, struct error *error)
     if (!walk_begin(&walk, catalog, error)) {
         return false;
     }
-    for (const struct format *const *format = formats; *format; format++) {
-        if ((*format)->markers && is_store(&walk, *format)) {
-            catalog->folder_format = *format;
-        }
-    }
-    bool is_done = catalog->folder_format ? list_store(&walk, error) : list_samples(&walk, error);
+    catalog->folder_format = store_recognize(catalog, AT_FDCWD, catalog->root);
+    bool is_done =
+        catalog->folder_format ? store_list_root(&walk, error) : list_samples(&walk, error);
     walk_end(&walk);
     return is_done;
 }

@@ -12,12 +12,18 @@
 
 /* ---- Finding the fields ---- */
 
+static bool has_chosen_split(const struct catalog *catalog)
+{
+    const struct format *format = catalog->folder_format;
+    return *catalog->root && format && (!format->markers || catalog->store_ends);
+}
+
 static bool settle_format(struct catalog *catalog, const struct format *format, struct error *error)
 {
     catalog->format = format->name;
     unsigned taken = format->options | OPTIONS_OF_WINDOWS;
     return options_check(&catalog->options, taken, format->description, error) &&
-           (catalog->folder_format || !catalog->options.split ||
+           (has_chosen_split(catalog) || !catalog->options.split ||
             fail(error, ERROR_INVALID,
                  "split= chooses among the files of a folder; open the folder, or leave it out"));
 }
@@ -71,7 +77,11 @@ static const struct format *scan_files(struct catalog *catalog, struct error *er
     if (format == &format_images) {
         return images_add_field(catalog, error) ? format : NULL;
     }
-    return format->markers || sources_scan(catalog, format, error) ? format : NULL;
+    const struct store root = {.end = catalog->file_count};
+    const bool is_scanned = format->markers && !catalog->store_ends
+                                ? format->scan_store(catalog, catalog, root, error)
+                                : sources_scan(catalog, format, error);
+    return is_scanned ? format : NULL;
 }
 
 /* ---- What all formats have in common ---- */

@@ -4,6 +4,7 @@
 #include "base/size.h"
 #include "daemon/codecs/box.h"
 #include "daemon/formats/array.h"
+#include "daemon/formats/stores.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -193,13 +194,14 @@ static bool place_chunk(struct assembly *assembly, uint64_t index, const struct 
     return true;
 }
 
-static bool blame_chunk(const struct catalog *catalog, const struct extent *extent,
-                        struct error *error)
+static bool blame_chunk(const struct catalog *catalog, const struct field *field,
+                        const struct extent *extent, struct error *error)
 {
     if (extent->file >= catalog->file_count) {
         return false;
     }
     const char *name = catalog_name(catalog, extent->file);
+    name += catalog->store_ends ? stores_find(catalog, field->source).prefix : 0;
     if (extent->bytes == catalog->files[extent->file].size) {
         return fail_within(error, "the chunk '%s'", name);
     }
@@ -229,7 +231,7 @@ bool grid_decode(const struct catalog *catalog, const struct field *field, uint6
         buffer_destroy(&chunk.owned);
         if (!is_placed) {
             buffer_destroy(&assembly.rows);
-            return blame_chunk(catalog, extent, error);
+            return blame_chunk(catalog, field, extent, error);
         }
     }
     if (count) {

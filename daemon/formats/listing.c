@@ -6,6 +6,7 @@
 #include "daemon/formats/images.h"
 #include "daemon/formats/pairs.h"
 #include "daemon/formats/resolve.h"
+#include "daemon/formats/stores.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -78,6 +79,27 @@ static struct catalog *list_path(const struct scan_request *request, struct erro
 
 /* ---- A list ---- */
 
+/* The first of the list settles whether it is one of files or of stores. */
+static bool add_entry(struct catalog *catalog, const char *path, const struct stat *status,
+                      struct error *error)
+{
+    const struct format *store =
+        S_ISDIR(status->st_mode) ? store_recognize(catalog, AT_FDCWD, path) : NULL;
+    if (!catalog->file_count) {
+        catalog->folder_format = store;
+    }
+    if (!catalog->folder_format) {
+        return (!store || fail(error, ERROR_DATA, "it is %s, but the list begins with a file",
+                               store->description)) &&
+               source_check_regular(status, error) &&
+               catalog_add_file(catalog, path, status, error);
+    }
+    return store == catalog->folder_format
+               ? stores_add(catalog, path, error)
+               : fail(error, ERROR_DATA, "it is not %s, as the first of the list is",
+                      catalog->folder_format->description);
+}
+
 static bool add_listed(struct catalog *catalog, struct last_folder *last, const char *path,
                        struct error *error)
 {
@@ -88,8 +110,7 @@ static bool add_listed(struct catalog *catalog, struct last_folder *last, const 
         int cause = errno;
         return guard_look(guard, path, error) && guard_explain(cause, error);
     }
-    return source_check_regular(&status, error) &&
-           catalog_add_file(catalog, absolute, &status, error);
+    return add_entry(catalog, absolute, &status, error);
 }
 
 struct listing {
@@ -139,6 +160,9 @@ static bool list_files(struct catalog *catalog, const struct scan_request *reque
     }
     free((void *)listing.sorted);
     catalog->source_count = catalog->file_count;
+    if (is_sound && catalog->folder_format) {
+        return stores_list(catalog, error);
+    }
     return is_sound && (format_claims(&format_images, request->paths[0]) ||
                         pairs_add_seconds(catalog, NULL, error));
 }

@@ -21,5 +21,7 @@ bool resolve_folder(struct last_folder *last, const char *path, char canonical[P
     }
     errno = ENAMETOOLONG;
     const char *parent = last->resolved[1] ? last->resolved : "";
-    return snprintf(canonical, PATH_MAX, "%s/%s", parent, name) < PATH_MAX;
+    /* A store's path may end in a slash, and then it is all folder. */
+    return snprintf(canonical, PATH_MAX, "%s%s%s", parent, *name || !*parent ? "/" : "", name) <
+           PATH_MAX;
 }

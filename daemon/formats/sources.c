@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "daemon/core/crew.h"
 #include "daemon/formats/concatenate.h"
+#include "daemon/formats/stores.h"
 #include "daemon/formats/unwrap.h"
 #include "kernels/mix.h"
 
@@ -38,17 +39,31 @@ static bool scan_opened(const struct crew *crew, struct catalog *catalog, struct
     return true;
 }
 
+static bool scan_source(const struct crew *crew, struct catalog *catalog, size_t file,
+                        struct error *error)
+{
+    if (crew->format->scan_store) {
+        const struct store store = stores_find(crew->listing, file);
+        return crew->format->scan_store(catalog, crew->listing, store, error);
+    }
+    struct source source;
+    if (!source_open(&source, crew->listing, file, error)) {
+        return false;
+    }
+    const bool is_scanned = scan_opened(crew, catalog, &source, error);
+    source_close(&source);
+    return is_scanned;
+}
+
 static bool scan_one(struct crew *crew, size_t file, struct error *error)
 {
-    struct source source;
     struct catalog *catalog = catalog_create("", error);
     crew->scanned[file] = catalog;
-    if (!catalog || !source_open(&source, crew->listing, file, error)) {
+    if (!catalog) {
         return false;
     }
     catalog->watch = crew->listing->watch;
-    bool is_scanned = scan_opened(crew, catalog, &source, error);
-    source_close(&source);
+    const bool is_scanned = scan_source(crew, catalog, file, error);
     catalog->watch->sources_read++;
     const struct ledger *ledger = catalog->watch->ledger;
     crew->bytes += catalog_bytes(catalog);

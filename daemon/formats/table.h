@@ -7,6 +7,13 @@
 #include "daemon/formats/catalog.h"
 #include "daemon/formats/source.h"
 
+/* The files beneath a store, or beneath a folder in one. They are in the order of strcmp. */
+struct store {
+    size_t first;
+    size_t end;
+    size_t prefix; /* the length of its path with a slash, which all its files' names begin with */
+};
+
 struct format {
     const char *name;
     const char *description;    /* for messages: "an npy file" */
@@ -39,9 +46,11 @@ struct format {
     /*
      * For a format whose unit is a folder, in place of `recognizes` and `scan`: the names, up to a
      * NULL, of which any marks such a folder, as do its endings. All files beneath it are listed,
-     * in the order of strcmp, and `finish` makes the fields of them.
+     * and `scan_store` makes fields of them. It changes `listing` only if that is the catalog.
      */
     const char *const *markers;
+    bool (*scan_store)(struct catalog *catalog, struct catalog *listing, struct store store,
+                       struct error *error);
 };
 
 /* All formats, up to a NULL. */

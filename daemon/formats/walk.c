@@ -218,7 +218,8 @@ bool walk_begin(struct walk *walk, struct catalog *catalog, struct error *error)
 {
     *walk = (struct walk){
         .catalog = catalog,
-        .root = open(catalog->root, O_PATH | O_DIRECTORY | O_CLOEXEC),
+        /* A list's paths are absolute. */
+        .root = open(*catalog->root ? catalog->root : "/", O_PATH | O_DIRECTORY | O_CLOEXEC),
     };
     return walk->root >= 0 || blame_system(walk, error);
 }

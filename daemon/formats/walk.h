@@ -20,6 +20,7 @@ struct walk {
     const struct format *filler; /* one of the other formats, whose files make a dataset together */
     bool has_several_fillers;
     size_t filler_count; /* of such files */
+    uint64_t ignored_in_root;
 
     /* The root, and the folders from there down to the one being read. */
     int root;
@@ -36,5 +37,5 @@ void walk_end(struct walk *walk);
 /* Adds the files that lie in the root itself, and its folders as classes. Of a store, all files. */
 MUST_CHECK bool walk_root(struct walk *walk, struct error *error);
 
-/* Adds the files at any depth beneath one of the root's folders. */
+/* Adds the files at any depth beneath one of the root's folders, or one of a list. */
 MUST_CHECK bool walk_class(struct walk *walk, const char *name, struct error *error);

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import gpufeed
-from support import assert_same, assert_says, assert_serves, noise
+from support import assert_same, assert_says, assert_serves, noise, save_scenes
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:.*absent and read as the fill value"),
@@ -576,3 +576,94 @@ def test_other_writers_stores_are_what_zarr_python_sees(outside_data):
 
     for path, row in expectations(outside_data, "zarr"):
         assert_is_expected(read(path, "data" if row["field"] == "-" else row["field"]), row)
+
+
+# ---- Several stores ----
+
+
+def save_stores(folder, names=("a.zarr", "b", "c.zarr")):
+    """No store ends at the edge of a chunk, and no two are stored alike."""
+    kinds = [
+        describe_2(chunks=(3, 4), dtype=">i4", compressor={"id": "zlib", "level": 1}),
+        describe_3(chunks=(6, 6), codecs=[sharding((3, 2), [LITTLE, CRC])]),
+        describe_3(chunks=(5, 6), dtype="int16"),
+    ]
+    arrays = [VALUES + 100 * number for number in range(3)]
+    for name, metadata, values in zip(names, kinds, arrays, strict=True):
+        save(folder / name, metadata, values)
+    return arrays
+
+
+def test_a_folder_of_stores_is_one_dataset(tmp_path, device):
+    arrays = save_stores(tmp_path)
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "README").touch()
+    assert_serves(gpufeed.open(tmp_path, device=device), {"data": np.concatenate(arrays)}, device)
+
+
+def test_lists_and_patterns_of_stores_keep_their_order(tmp_path):
+    a, b, c = save_stores(tmp_path)
+    for source, expected in [
+        (tmp_path / "*.zarr", [a, c]),
+        (f"{tmp_path}/*/", [a, b, c]),
+        (tmp_path / "{c,a}.zarr", [c, a]),
+        ([tmp_path / "b", f"{tmp_path}/b/", tmp_path / "a.zarr"], [b, b, a]),
+        ([tmp_path / "b"], [b]),
+    ]:
+        assert_same(read(source), np.concatenate(expected))
+    save(tmp_path / "c.zarr", describe_3((2, 6), (5, 6), "int16"), c[:2])
+    assert_same(read(tmp_path / "*.zarr"), np.concatenate([a, c[:2]]))
+
+
+def test_groups_are_joined_array_by_array(tmp_path):
+    names = ["one.zarr", "two.zarr", "zero.zarr"]
+    x = save_stores(tmp_path, [f"{name}/deep/x" for name in names])
+    y = save_stores(tmp_path, [f"{name}/y" for name in names[::-1]])[::-1]
+    expected = {"deep/x": np.concatenate(x), "y": np.concatenate(y)}
+    assert_serves(gpufeed.open(tmp_path, device="cpu"), expected, "cpu")
+    shutil.rmtree(tmp_path / "two.zarr/y")
+    with pytest.raises(gpufeed.DataError, match=r"'y' is missing from 'two\.zarr'"):
+        gpufeed.open(tmp_path)
+
+
+def test_stores_of_different_splits_are_not_mixed(tmp_path):
+    arrays = save_stores(tmp_path, ["test.zarr", "train-0.zarr", "train-1.zarr"])
+    with pytest.raises(gpufeed.ArgumentError, match="several splits: 'test', 'train'"):
+        gpufeed.open(tmp_path)
+    assert_same(gpufeed.open(tmp_path, split="train")["data"].numpy(), np.concatenate(arrays[1:]))
+    for source in (tmp_path / "test.zarr", tmp_path / "*.zarr"):
+        with pytest.raises(gpufeed.ArgumentError, match="split= chooses among"):
+            gpufeed.open(source, split="train")
+
+
+@pytest.mark.parametrize("pattern", ["", "*"])
+def test_the_store_at_fault_is_named(tmp_path, pattern):
+    def assert_fails(*phrases):
+        with pytest.raises(gpufeed.DataError) as caught:
+            read(tmp_path / pattern)
+        assert_says(caught, *phrases)
+
+    save_stores(tmp_path)
+    shard = tmp_path / "b/c/1/0"
+    shard.write_bytes(b"\xff" + shard.read_bytes()[1:])
+    assert_fails(f"{tmp_path}/b: ", "at byte 0 of 'c/1/0'", "CRC-32C")
+    (tmp_path / "c.zarr/zarr.json").write_text("{")
+    assert_fails("c.zarr", "'zarr.json': the metadata is damaged")
+    (tmp_path / "d.zarr").mkdir()
+    assert_fails("d.zarr", "the folder is empty")
+
+
+def test_stores_and_files_are_not_taken_for_each_other(tmp_path):
+    save_stores(tmp_path)
+    np.save(tmp_path / "mean.npy", VALUES)
+    for source, phrase in [
+        (tmp_path, "both stores such as 'a.zarr' and files such as 'mean.npy'"),
+        (tmp_path / "*", "mean.npy: it is not a Zarr store"),
+        ([tmp_path / "mean.npy", tmp_path / "b"], "b: it is a Zarr store, but the list begins"),
+    ]:
+        with pytest.raises(gpufeed.DataError) as caught:
+            gpufeed.open(source)
+        assert_says(caught, phrase)
+    save_scenes(tmp_path, 1, 8, 8)
+    with pytest.warns(UserWarning, match="not for stores such as 'a.zarr'"):
+        assert list(gpufeed.open(tmp_path).fields) == ["image"]

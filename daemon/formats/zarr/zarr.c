@@ -13,14 +13,25 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct folder {
-    size_t first;
-    size_t end;
-    size_t prefix; /* the length of its path with a slash, which all its files' names begin with */
+struct scan {
+    struct catalog *catalog; /* for the fields */
+    struct catalog *listing; /* of the files */
+    size_t prefix;           /* the whole store's */
 };
 
+static const char *name_in_store(const struct scan *scan, size_t file)
+{
+    return catalog_name(scan->listing, file) + scan->prefix;
+}
+
+/* For `return blame(...)`. */
+static bool blame(const struct scan *scan, size_t file, struct error *error)
+{
+    return fail_within(error, "'%s'", name_in_store(scan, file));
+}
+
 /* The first of the folder's files whose name there is not less than `name`. */
-static size_t seek(const struct catalog *catalog, struct folder folder, const char *name)
+static size_t seek(const struct catalog *catalog, struct store folder, const char *name)
 {
     while (folder.first < folder.end) {
         const size_t middle = folder.first + (folder.end - folder.first) / 2;
@@ -33,7 +44,7 @@ static size_t seek(const struct catalog *catalog, struct folder folder, const ch
     return folder.first;
 }
 
-static bool find_file(const struct catalog *catalog, struct folder folder, const char *name,
+static bool find_file(const struct catalog *catalog, struct store folder, const char *name,
                       size_t *file)
 {
     *file = seek(catalog, folder, name);
@@ -76,27 +87,27 @@ static bool parse_key(const struct zarr_array *array, const char *key, uint64_t 
     return !*key;
 }
 
-static bool add_chunks(struct catalog *catalog, struct folder folder,
-                       const struct zarr_array *array, struct extent *extents, struct error *error)
+static bool add_chunks(const struct scan *scan, struct store folder, const struct zarr_array *array,
+                       struct extent *extents, struct error *error)
 {
     for (size_t file = folder.first; file < folder.end; file++) {
-        const char *key = catalog_name(catalog, file) + folder.prefix;
+        const char *key = catalog_name(scan->listing, file) + folder.prefix;
         uint64_t place[GRID_RANK_MAX];
         if (!parse_key(array, key, place)) {
-            pass_over(catalog, key);
-        } else if (!zarr_place_shard(catalog, array, file, place, extents, error)) {
-            return catalog_blame(catalog, file, error);
+            pass_over(scan->catalog, key);
+        } else if (!zarr_place_shard(scan->listing, array, file, place, extents, error)) {
+            return blame(scan, file, error);
         }
     }
     return true;
 }
 
-static bool add_array(struct catalog *catalog, struct folder folder, json_t *metadata,
+static bool add_array(const struct scan *scan, struct store folder, json_t *metadata,
                       bool is_version_3, struct error *error)
 {
-    char *name = folder.prefix ? format_text(error, "%.*s", (int)folder.prefix - 1,
-                                             catalog_name(catalog, folder.first))
-                               : duplicate("data", error);
+    const int length = (int)(folder.prefix - scan->prefix);
+    char *name = length ? format_text(error, "%.*s", length - 1, name_in_store(scan, folder.first))
+                        : duplicate("data", error);
     if (!name) {
         return false;
     }
@@ -105,11 +116,11 @@ static bool add_array(struct catalog *catalog, struct folder folder, json_t *met
     bool is_done = false;
     if (is_version_3 ? zarr_parse_array_3(metadata, &array, &problem)
                      : zarr_parse_array_2(metadata, &array, &problem)) {
-        struct field *field = grid_add_field(catalog, name, &array.grid, error);
+        struct field *field = grid_add_field(scan->catalog, name, &array.grid, error);
         is_done =
-            field && (field->problem || add_chunks(catalog, folder, &array, field->extents, error));
+            field && (field->problem || add_chunks(scan, folder, &array, field->extents, error));
     } else {
-        is_done = catalog_add_problem(catalog, name, problem.message, error);
+        is_done = catalog_add_problem(scan->catalog, name, problem.message, error);
     }
     free(name);
     return is_done;
@@ -118,52 +129,53 @@ static bool add_array(struct catalog *catalog, struct folder folder, json_t *met
 /*
  * A folder with no metadata is a group all the same, and a group of version 2 has nothing to say.
  */
-static bool read_metadata(struct catalog *catalog, struct folder folder, bool *is_array,
+static bool read_metadata(const struct scan *scan, struct store folder, bool *is_array,
                           struct error *error)
 {
     size_t file = 0;
-    const bool is_version_3 = find_file(catalog, folder, "zarr.json", &file);
-    if (!is_version_3 && !find_file(catalog, folder, ".zarray", &file)) {
+    const bool is_version_3 = find_file(scan->listing, folder, "zarr.json", &file);
+    if (!is_version_3 && !find_file(scan->listing, folder, ".zarray", &file)) {
         return true;
     }
-    json_t *metadata = zarr_load_json(catalog, file, error);
+    json_t *metadata = zarr_load_json(scan->listing, file, error);
     if (!metadata) {
-        return catalog_blame(catalog, file, error);
+        return blame(scan, file, error);
     }
     const char *kind = zarr_text(json_object_get(metadata, "node_type"), "");
     *is_array = !is_version_3 || !strcmp(kind, "array");
     struct error problem;
     bool is_done = true;
     if (*is_array) {
-        is_done = add_array(catalog, folder, metadata, is_version_3, error);
+        is_done = add_array(scan, folder, metadata, is_version_3, error);
     } else if (!zarr_check_group_3(metadata, &problem)) {
-        is_done = fail(error, ERROR_DATA, "'%s' %s", catalog_name(catalog, file), problem.message);
+        is_done = fail(error, ERROR_DATA, "'%s' %s", name_in_store(scan, file), problem.message);
     }
     json_decref(metadata);
     return is_done;
 }
 
-static bool add_folder(struct catalog *catalog, struct folder folder, struct error *error)
+static bool add_folder(const struct scan *scan, struct store folder, struct error *error)
 {
     bool is_array = false;
-    if (!read_metadata(catalog, folder, &is_array, error)) {
+    if (!read_metadata(scan, folder, &is_array, error)) {
         return false;
     }
     size_t file = folder.first;
     while (!is_array && file < folder.end) {
-        const char *path = catalog_name(catalog, file);
+        const char *path = catalog_name(scan->listing, file);
         const char *slash = strchr(path + folder.prefix, '/');
         if (!slash) {
-            pass_over(catalog, path + folder.prefix);
+            pass_over(scan->catalog, path + folder.prefix);
             file++;
             continue;
         }
-        struct folder child = {.first = file, .prefix = (size_t)(slash - path) + 1};
-        while (file < folder.end && !strncmp(catalog_name(catalog, file), path, child.prefix)) {
+        struct store child = {.first = file, .prefix = (size_t)(slash - path) + 1};
+        while (file < folder.end &&
+               !strncmp(catalog_name(scan->listing, file), path, child.prefix)) {
             file++;
         }
         child.end = file;
-        if (!add_folder(catalog, child, error)) {
+        if (!add_folder(scan, child, error)) {
             return false;
         }
     }
@@ -191,7 +203,7 @@ static bool warn_of_absent_chunks(struct catalog *catalog, struct error *error)
 }
 
 /* Stores of one shape that are not compressed differ in nothing that the listing shows. */
-static bool take_fingerprint(struct catalog *catalog, const struct field *field,
+static bool take_fingerprint(const struct scan *scan, const struct field *field,
                              struct error *error)
 {
     for (uint64_t chunk = 0; chunk < field->extent_count; chunk++) {
@@ -200,26 +212,29 @@ static bool take_fingerprint(struct catalog *catalog, const struct field *field,
             continue;
         }
         struct source source;
-        if (!source_open(&source, catalog, file, error)) {
-            return catalog_blame(catalog, file, error);
+        if (!source_open(&source, scan->listing, file, error)) {
+            return blame(scan, file, error);
         }
-        catalog->fingerprint = mix_in(catalog->fingerprint, source_fingerprint(&source));
+        scan->catalog->fingerprint =
+            mix_in(scan->catalog->fingerprint, source_fingerprint(&source));
         source_close(&source);
         break;
     }
     return true;
 }
 
-static bool finish(struct catalog *catalog, struct error *error)
+static bool scan_store(struct catalog *catalog, struct catalog *listing, struct store store,
+                       struct error *error)
 {
-    if (!add_folder(catalog, (struct folder){.end = catalog->file_count}, error)) {
+    const struct scan scan = {catalog, listing, store.prefix};
+    if (!add_folder(&scan, store, error)) {
         return false;
     }
     if (catalog->field_count == 0) {
         return fail(error, ERROR_DATA, "it is a Zarr group with no arrays in it");
     }
     for (size_t index = 0; index < catalog->field_count; index++) {
-        if (!take_fingerprint(catalog, &catalog->fields[index], error)) {
+        if (!take_fingerprint(&scan, &catalog->fields[index], error)) {
             return false;
         }
     }
@@ -230,6 +245,7 @@ const struct format format_zarr = {
     .name = "zarr",
     .description = "a Zarr store",
     .endings = (const char *const[]){".zarr", NULL},
-    .finish = finish,
+    .options = OPTION_SPLIT,
     .markers = (const char *const[]){"zarr.json", ".zarray", ".zgroup", NULL},
+    .scan_store = scan_store,
 };
