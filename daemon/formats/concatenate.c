@@ -12,6 +12,7 @@ struct merger {
     struct catalog *catalog;
     const struct format *format;
     struct catalog *const *scanned;
+    bool is_loose;
 };
 
 static const char *name_of(const struct merger *merger, size_t source)
@@ -27,7 +28,7 @@ static struct field *find_field(const struct catalog *catalog, const char *name,
 }
 
 /* Makes the field's type and shape admit the part's. */
-static bool admit(const struct format *format, struct field *field, const struct field *part)
+static bool admit(const struct merger *merger, struct field *field, const struct field *part)
 {
     struct shape *common = &field->encoding.shape;
     struct shape given = part->encoding.shape;
@@ -39,10 +40,10 @@ static bool admit(const struct format *format, struct field *field, const struct
     if (shape_equal(common, &given)) {
         return true;
     }
-    if (!format->is_loose || !shape_widen(common, &given)) {
+    if (!merger->is_loose || !shape_widen(common, &given)) {
         return false;
     }
-    for (uint32_t axis = 0; format->has_volumes && axis < 3; axis++) {
+    for (uint32_t axis = 0; merger->format->has_volumes && axis < 3; axis++) {
         common->sizes[axis] = SIZE_VARIES;
     }
     return true;
@@ -54,11 +55,14 @@ static char *describe_clash(const struct merger *merger, const struct field *fie
     const struct field *first = &field->parts[0];
     const struct shape *one = &first->encoding.shape;
     const struct shape *other = &part->encoding.shape;
-    return format_text(error, "is %s %s in '%s', but %s %s in '%s'; open files that agree",
+    const bool may_stack = merger->format->options & OPTION_STACK && !merger->is_loose &&
+                           one->rank == other->rank && one->dtype == other->dtype;
+    return format_text(error, "is %s %s in '%s', but %s %s in '%s'; open files that agree%s",
                        field_is_images(first) ? "images" : dtypes[one->dtype].name,
                        shape_text(one).text, name_of(merger, first->source),
                        field_is_images(part) ? "images" : dtypes[other->dtype].name,
-                       shape_text(other).text, name_of(merger, source));
+                       shape_text(other).text, name_of(merger, source),
+                       may_stack ? ", or pass stack=True if each is one sample" : "");
 }
 
 static bool set_problem(struct field *field, char *problem)
@@ -99,7 +103,7 @@ static bool add_source(const struct merger *merger, struct field *field, size_t 
         .layout = LAYOUT_SAMPLES,
         .encoding.shape = field->encoding.shape,
     };
-    if (!part && !merger->format->is_loose) {
+    if (!part && !merger->is_loose) {
         return set_problem(field, format_text(error, "is missing from '%s'; open files that agree",
                                               name_of(merger, source)));
     }
@@ -107,7 +111,7 @@ static bool add_source(const struct merger *merger, struct field *field, size_t 
         return set_problem(
             field, format_text(error, "in '%s' %s", name_of(merger, source), part->problem));
     }
-    if (part && part->rows && !admit(merger->format, field, part)) {
+    if (part && part->rows && !admit(merger, field, part)) {
         return set_problem(field, describe_clash(merger, field, part, source, error));
     }
     if (part ? part->rows : absent.rows) {
@@ -182,7 +186,8 @@ static bool take_keys_and_remarks(const struct merger *merger, struct error *err
 bool concatenate(struct catalog *catalog, const struct format *format,
                  struct catalog *const *scanned, struct error *error)
 {
-    const struct merger merger = {catalog, format, scanned};
+    const struct merger merger = {catalog, format, scanned,
+                                  format->is_loose || catalog->options.stacks};
     for (size_t source = 0; source < catalog->source_count; source++) {
         if (!name_fields(catalog, scanned[source], error)) {
             return false;

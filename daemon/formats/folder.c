@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "daemon/formats/images.h"
+#include "daemon/formats/numpy/npy.h"
 #include "daemon/formats/order.h"
 #include "daemon/formats/pairs.h"
 #include "daemon/formats/shards/shards.h"
@@ -12,6 +13,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
+
+static const char *name_samples(const struct catalog *catalog)
+{
+    if (catalog->options.stacks) {
+        return "npy files";
+    }
+    return catalog->folder_format == &format_images ? "images" : "volumes";
+}
 
 /* ---- Labels ---- */
 
@@ -61,7 +70,7 @@ static bool fill_labels(const struct catalog *catalog, int64_t *labels, struct e
         if (file == first && !catalog->options.classes) {
             return fail(error, ERROR_DATA,
                         "the class folder '%s' holds no %s; add some or remove it", class,
-                        catalog->folder_format == &format_images ? "images" : "volumes");
+                        name_samples(catalog));
         }
     }
     return true;
@@ -132,8 +141,7 @@ static bool drop_unlabelled(struct catalog *catalog, size_t count, struct error 
     if (!catalog_warn(catalog, error,
                       "%s that lie beside the class folders have no label and are left out: "
                       "%zu, such as '%s'",
-                      catalog->folder_format == &format_images ? "images" : "volumes", count,
-                      catalog_name(catalog, 0))) {
+                      name_samples(catalog), count, catalog_name(catalog, 0))) {
         return false;
     }
     catalog->ignored += count;
@@ -152,8 +160,11 @@ static bool check_one_folder(const struct catalog *catalog, struct error *error)
         if (basename(name) != name + length || strncmp(name, first, length) != 0) {
             return fail(error, ERROR_DATA,
                         "its files lie in several folders, as '%s' and '%s' do; open one folder, "
-                        "or give a pattern",
-                        first, name);
+                        "or give a pattern%s",
+                        first, name,
+                        catalog->folder_format->options & OPTION_STACK
+                            ? ", or pass stack=True if each is one sample"
+                            : "");
         }
     }
     return true;
@@ -173,8 +184,8 @@ static bool reject_empty(const struct walk *walk, struct error *error)
 static bool settle_sources(struct catalog *catalog, size_t unlabelled, struct error *error)
 {
     const struct format *format = catalog->folder_format;
-    const bool has_classes =
-        (format == &format_images || format->has_volumes) && catalog->file_count > unlabelled;
+    const bool has_file_samples = format_has_file_samples(format, &catalog->options);
+    const bool has_classes = has_file_samples && catalog->file_count > unlabelled;
     if (!has_classes) {
         /* Where no folder holds a sample, the folders are something else, such as annotations. */
         catalog->ignored += catalog->file_count == unlabelled ? catalog->class_count : 0;
@@ -192,7 +203,7 @@ static bool settle_sources(struct catalog *catalog, size_t unlabelled, struct er
     if (format->choose) {
         return format->choose(catalog, error);
     }
-    if (format->options & OPTION_SPLIT && !shards_keep_split(catalog, false, error)) {
+    if (!has_file_samples && !shards_keep_split(catalog, false, error)) {
         return false;
     }
     return format == &format_images || pairs_add_seconds(catalog, NULL, error);
@@ -278,6 +289,17 @@ static bool list_samples(struct walk *walk, struct error *error)
     return warn_of_broken_link(walk, error) && settle_sources(catalog, unlabelled, error);
 }
 
+static bool list_stacked(struct walk *walk, struct error *error)
+{
+    struct catalog *catalog = walk->catalog;
+    size_t unlabelled = 0;
+    catalog->folder_format = &format_npy;
+    return walk_all(walk, &unlabelled, error) &&
+           (catalog->file_count ||
+            fail(error, ERROR_INVALID, "the folder holds no npy files, which stack=True is for")) &&
+           warn_of_broken_link(walk, error) && settle_sources(catalog, unlabelled, error);
+}
+
 bool folder_list(struct catalog *catalog, struct error *error)
 {
     struct walk walk;
@@ -285,8 +307,9 @@ bool folder_list(struct catalog *catalog, struct error *error)
         return false;
     }
     catalog->folder_format = store_recognize(catalog, AT_FDCWD, catalog->root);
-    bool is_done =
-        catalog->folder_format ? store_list_root(&walk, error) : list_samples(&walk, error);
+    const bool is_done = catalog->folder_format    ? store_list_root(&walk, error)
+                         : catalog->options.stacks ? list_stacked(&walk, error)
+                                                   : list_samples(&walk, error);
     walk_end(&walk);
     return is_done;
 }

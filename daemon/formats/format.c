@@ -22,7 +22,12 @@ static bool settle_format(struct catalog *catalog, const struct format *format, 
 {
     catalog->format = format->name;
     unsigned taken = format->options | OPTIONS_OF_WINDOWS;
-    return options_check(&catalog->options, taken, format->description, error) &&
+    const char *what = format->description;
+    if (catalog->options.stacks && taken & OPTION_STACK) {
+        taken = (taken | OPTION_CLASSES) & ~(unsigned)OPTION_SPLIT;
+        what = "files that are each one sample";
+    }
+    return options_check(&catalog->options, taken, what, error) &&
            (has_chosen_split(catalog) || !catalog->options.split ||
             fail(error, ERROR_INVALID,
                  "split= chooses among the files of a folder; open the folder, or leave it out"));
@@ -155,9 +160,9 @@ static bool settle_varying(struct catalog *catalog, size_t index, struct error *
 
 static bool finish(struct catalog *catalog, const struct format *format, struct error *error)
 {
-    const bool has_file_samples = format == &format_images || format->has_volumes;
+    const bool has_file_samples = format_has_file_samples(format, &catalog->options);
     if ((format->finish && !format->finish(catalog, error)) ||
-        (format->has_volumes && !name_by_files(catalog, error)) ||
+        (has_file_samples && format != &format_images && !name_by_files(catalog, error)) ||
         (has_file_samples && !folder_add_labels(catalog, error))) {
         return false;
     }

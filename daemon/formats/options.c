@@ -7,8 +7,8 @@
 #include <string.h>
 #include <xxhash.h>
 
-const char *const option_names[OPTION_COUNT] = {"mode",  "exif",   "classes", "dtype",
-                                                "split", "scaled", "window",  "stride"};
+const char *const option_names[OPTION_COUNT] = {"mode",   "exif",   "classes", "dtype", "split",
+                                                "scaled", "window", "stride",  "stack"};
 static const char *const modes[] = {"rgb", "gray", "native"};
 
 static bool read_mode(const char *text, enum image_mode *mode, struct error *error)
@@ -98,6 +98,8 @@ static bool read_option(struct options *options, enum option option, char *const
         return options->split != NULL;
     case OPTION_SCALED:
         return read_negated_flag(values[0], &options->is_unscaled, error);
+    case OPTION_STACK:
+        return read_flag(values[0], &options->stacks, error);
     default:
         return read_count(values[0], option == OPTION_WINDOW ? &options->window : &options->stride,
                           error);
@@ -117,7 +119,7 @@ bool options_set(struct options *options, const char *name, char *const *values,
         options->given |= 1U << index;
         options->given &=
             ~((options->mode ? 0U : OPTION_MODE) | (options->exif ? 0U : OPTION_EXIF) |
-              (options->is_unscaled ? 0U : OPTION_SCALED));
+              (options->is_unscaled ? 0U : OPTION_SCALED) | (options->stacks ? 0U : OPTION_STACK));
         return true;
     }
     error_set(error, ERROR_INVALID, "there is no option '%s'; there are", name);

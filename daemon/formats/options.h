@@ -15,6 +15,7 @@ enum option {
     OPTION_SCALED = 1 << 5,
     OPTION_WINDOW = 1 << 6,
     OPTION_STRIDE = 1 << 7,
+    OPTION_STACK = 1 << 8,
 
     OPTIONS_OF_IMAGES = OPTION_MODE | OPTION_EXIF,
     /* These cut samples from what is cached, so they make no other dataset. */
@@ -22,7 +23,7 @@ enum option {
 };
 
 enum {
-    OPTION_COUNT = 8
+    OPTION_COUNT = 9
 };
 
 /* In the order of their bits. */
@@ -39,6 +40,7 @@ struct options {
     enum dtype dtype; /* of raw tokens */
     char *split;      /* of a folder that holds several */
     bool is_unscaled; /* NIfTI's slope and intercept are not applied */
+    bool stacks;      /* each file is one sample */
     uint64_t window;
     uint64_t stride;
 };

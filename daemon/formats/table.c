@@ -61,6 +61,11 @@ bool format_claims(const struct format *format, const char *name)
     return has_ending(name, format->endings) || (format->claims && format->claims(name));
 }
 
+bool format_has_file_samples(const struct format *format, const struct options *options)
+{
+    return format == &format_images || format->has_volumes || options->stacks;
+}
+
 const struct format *format_suggested(const char *name)
 {
     char plain[PATH_MAX];

@@ -53,6 +53,9 @@ struct format {
                        struct error *error);
 };
 
+/* Whether each file is one sample, and so folders are classes. */
+bool format_has_file_samples(const struct format *format, const struct options *options);
+
 /* All formats, up to a NULL. */
 extern const struct format *const formats[];
 

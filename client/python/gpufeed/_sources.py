@@ -44,9 +44,10 @@ def open(
             current CUDA context, else the first GPU, else the CPU.
         options: How to read the files. For images `mode` ("rgb", "gray" or "native") and `exif`;
             `classes`, to number labels by; for tokens `window`, `stride` and `dtype`; `split` for
-            a folder that has several; `scaled=False` for NIfTI's stored values; for a table
-            `label`, and for CSV `separator`, `decimal`, `quote`, `encoding`, `header`, `skip`,
-            `footer`, `missing`, `text` and `day_first`.
+            a folder that has several; `stack=True` where each npy file is one sample;
+            `scaled=False` for NIfTI's stored values; for a table `label`, and for CSV `separator`,
+            `decimal`, `quote`, `encoding`, `header`, `skip`, `footer`, `missing`, `text` and
+            `day_first`.
     """
     device = None if device is None else str(device)
     if options.get("header", False) is None:

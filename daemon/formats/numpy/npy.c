@@ -120,8 +120,16 @@ bool npy_read_header(struct stream *stream, struct array *array, struct member *
     return is_done;
 }
 
+/* The items lie the same in either order. Too many axes are refused all the same. */
+static void make_one_row(struct axes *axes)
+{
+    axes->count = MIN(axes->count + 1, AXES_MAX);
+    memmove(axes->sizes + 1, axes->sizes, (axes->count - 1) * sizeof *axes->sizes);
+    axes->sizes[0] = 1;
+}
+
 static bool add_array(struct catalog *catalog, const char *name, const struct stream *stream,
-                      const struct literal *header, struct error *error)
+                      const struct literal *header, bool is_one_row, struct error *error)
 {
     struct array array;
     struct npy_type type;
@@ -136,6 +144,9 @@ static bool add_array(struct catalog *catalog, const char *name, const struct st
     if (!array_check(catalog, stream, &array, error)) {
         return false;
     }
+    if (is_one_row) {
+        make_one_row(&array.axes);
+    }
     if (!array.has_records) {
         return array_add_field(catalog, own_name, stream, &array, &type.member, error);
     }
@@ -145,14 +156,42 @@ static bool add_array(struct catalog *catalog, const char *name, const struct st
             catalog_add_problem(catalog, own_name, "holds records that have no members", error));
 }
 
+static bool add_fields(struct catalog *catalog, const char *name, struct stream *stream,
+                       bool is_one_row, struct error *error)
+{
+    struct literal header = {0};
+    bool is_done = read_header(stream, &header, error) &&
+                   add_array(catalog, name, stream, &header, is_one_row, error);
+    literal_destroy(&header);
+    return is_done;
+}
+
 bool npy_add_fields(struct catalog *catalog, const char *name, struct stream *stream,
                     struct error *error)
 {
-    struct literal header = {0};
-    bool is_done =
-        read_header(stream, &header, error) && add_array(catalog, name, stream, &header, error);
-    literal_destroy(&header);
-    return is_done;
+    return add_fields(catalog, name, stream, false, error);
+}
+
+/* A file that is one sample is decoded whole when it is wanted, so it needs no unpacking. */
+static bool keep_in_place(struct field *field, struct error *error)
+{
+    field->extents = allocate(1, sizeof *field->extents, error);
+    if (!field->extents) {
+        return false;
+    }
+    field->extents[0] =
+        (struct extent){.file = field->file, .offset = field->offset, .bytes = field->stored_bytes};
+    field->extent_count = 1;
+    field->layout = LAYOUT_SAMPLES;
+
+    struct encoding *encoding = &field->encoding;
+    if (encoding->packing) {
+        memmove((void *)(encoding->chain + 1), (void *)encoding->chain,
+                (CODECS_MAX - 1) * sizeof *encoding->chain);
+        encoding->chain[0] = codec_gunzip;
+        encoding->packing = PACKING_NONE;
+    }
+    return true;
 }
 
 static bool recognizes(const struct source *source)
@@ -162,14 +201,19 @@ static bool recognizes(const struct source *source)
 
 static bool scan(struct catalog *catalog, struct source *source, struct error *error)
 {
-    return npy_add_fields(catalog, NULL, &source->stream, error);
+    const bool stacks = source->listing->options.stacks;
+    bool is_done = add_fields(catalog, NULL, &source->stream, stacks, error);
+    for (size_t index = 0; is_done && stacks && index < catalog->field_count; index++) {
+        is_done = catalog->fields[index].problem || keep_in_place(&catalog->fields[index], error);
+    }
+    return is_done;
 }
 
 const struct format format_npy = {
     .name = "npy",
     .description = "an npy file",
     .endings = (const char *const[]){".npy", NULL},
-    .options = OPTION_SPLIT,
+    .options = OPTION_SPLIT | OPTION_STACK,
     .may_be_gzipped = true,
     .fills_folders = true,
     .recognizes = recognizes,
