@@ -59,9 +59,7 @@ void catalog_destroy(struct catalog *catalog)
     for (size_t index = 0; index < catalog->field_count; index++) {
         field_finalize(&catalog->fields[index]);
     }
-    for (size_t index = 0; index < catalog->class_count; index++) {
-        free(catalog->classes[index]);
-    }
+    catalog_forget_classes(catalog);
     spool_destroy(catalog->stash.spool);
     pthread_mutex_destroy(&catalog->stash.mutex);
     options_finalize(&catalog->options);
@@ -189,6 +187,13 @@ bool catalog_add_class(struct catalog *catalog, const char *name, struct error *
     }
     catalog->classes[catalog->class_count++] = copy;
     return true;
+}
+
+void catalog_forget_classes(struct catalog *catalog)
+{
+    while (catalog->class_count > 0) {
+        free(catalog->classes[--catalog->class_count]);
+    }
 }
 
 bool catalog_warn(struct catalog *catalog, struct error *error, const char *format, ...)

@@ -199,6 +199,7 @@ MUST_CHECK bool catalog_add_file(struct catalog *catalog, const char *name,
 MUST_CHECK bool catalog_add_key(struct catalog *catalog, const char *key, struct error *error);
 
 MUST_CHECK bool catalog_add_class(struct catalog *catalog, const char *name, struct error *error);
+void catalog_forget_classes(struct catalog *catalog);
 
 /* Sets the warning, or adds a sentence to it. */
 MUST_CHECK bool catalog_warn(struct catalog *catalog, struct error *error, const char *format, ...)

@@ -1,7 +1,7 @@
 #include "daemon/formats/folder.h"
 
-#include "base/memory.h"
 #include "daemon/formats/images.h"
+#include "daemon/formats/labels.h"
 #include "daemon/formats/numpy/npy.h"
 #include "daemon/formats/order.h"
 #include "daemon/formats/pairs.h"
@@ -10,110 +10,14 @@
 #include "daemon/formats/walk.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
-
-static const char *name_samples(const struct catalog *catalog)
-{
-    if (catalog->options.stacks) {
-        return "npy files";
-    }
-    return catalog->folder_format == &format_images ? "images" : "volumes";
-}
-
-/* ---- Labels ---- */
-
-static bool is_in_class(const char *path, const char *class)
-{
-    size_t length = strlen(class);
-    return !strncmp(path, class, length) && path[length] == '/';
-}
-
-static void forget_classes(struct catalog *catalog)
-{
-    while (catalog->class_count > 0) {
-        free(catalog->classes[--catalog->class_count]);
-    }
-}
-
-/* A folder's label is its place among the classes that the user gave, or else among the folders. */
-static bool find_label(const struct catalog *catalog, size_t folder, int64_t *label,
-                       struct error *error)
-{
-    const struct options *options = &catalog->options;
-    size_t place = 0;
-    while (place < options->class_count &&
-           strcmp(options->classes[place], catalog->classes[folder]) != 0) {
-        place++;
-    }
-    *label = (int64_t)(options->classes ? place : folder);
-    return !options->classes || place < options->class_count ||
-           fail(error, ERROR_INVALID, "the class folder '%s' is not among `classes`",
-                catalog->classes[folder]);
-}
-
-/* The files are in the order of their classes. */
-static bool fill_labels(const struct catalog *catalog, int64_t *labels, struct error *error)
-{
-    size_t file = 0;
-    for (size_t folder = 0; folder < catalog->class_count; folder++) {
-        const char *class = catalog->classes[folder];
-        const size_t first = file;
-        int64_t label = 0;
-        if (!find_label(catalog, folder, &label, error)) {
-            return false;
-        }
-        while (file < catalog->source_count && is_in_class(catalog_name(catalog, file), class)) {
-            labels[file++] = label;
-        }
-        if (file == first && !catalog->options.classes) {
-            return fail(error, ERROR_DATA,
-                        "the class folder '%s' holds no %s; add some or remove it", class,
-                        name_samples(catalog));
-        }
-    }
-    return true;
-}
-
-static bool take_given_classes(struct catalog *catalog, struct error *error)
-{
-    forget_classes(catalog);
-    for (size_t index = 0; index < catalog->options.class_count; index++) {
-        if (!catalog_add_class(catalog, catalog->options.classes[index], error)) {
-            return false;
-        }
-    }
-    return true;
-}
-
-bool folder_add_labels(struct catalog *catalog, struct error *error)
-{
-    if (!catalog->class_count) {
-        return options_check(&catalog->options, ~(unsigned)OPTION_CLASSES,
-                             "files that are not in class folders", error);
-    }
-    struct field *field = catalog_add_field(catalog, "label", error);
-    int64_t *labels = field ? allocate(catalog->source_count, sizeof *labels, error) : NULL;
-    if (!labels) {
-        return false;
-    }
-    field->rows = catalog->source_count;
-    field->layout = LAYOUT_VALUES;
-    field->encoding.shape = (struct shape){.dtype = DTYPE_INT64};
-    field->values = labels;
-    return fill_labels(catalog, labels, error) &&
-           (catalog->options.classes ? take_given_classes(catalog, error)
-                                     : order_check_numbers(catalog, error));
-}
-
-/* ---- Listing ---- */
 
 /* Lists the root's own files, of which there are `*unlabelled`, and then each folder's. */
 static bool walk_all(struct walk *walk, size_t *unlabelled, struct error *error)
 {
     struct catalog *catalog = walk->catalog;
-    forget_classes(catalog);
+    catalog_forget_classes(catalog);
     catalog->ignored = 0;
     if (!walk_root(walk, error)) {
         return false;
@@ -141,7 +45,7 @@ static bool drop_unlabelled(struct catalog *catalog, size_t count, struct error 
     if (!catalog_warn(catalog, error,
                       "%s that lie beside the class folders have no label and are left out: "
                       "%zu, such as '%s'",
-                      name_samples(catalog), count, catalog_name(catalog, 0))) {
+                      labels_name_samples(catalog), count, catalog_name(catalog, 0))) {
         return false;
     }
     catalog->ignored += count;
@@ -189,7 +93,7 @@ static bool settle_sources(struct catalog *catalog, size_t unlabelled, struct er
     if (!has_classes) {
         /* Where no folder holds a sample, the folders are something else, such as annotations. */
         catalog->ignored += catalog->file_count == unlabelled ? catalog->class_count : 0;
-        forget_classes(catalog);
+        catalog_forget_classes(catalog);
     }
     if (has_classes ? !drop_unlabelled(catalog, unlabelled, error)
                     : !check_one_folder(catalog, error)) {
@@ -239,7 +143,7 @@ static bool list_stores(const struct walk *walk, const char *first, struct error
             return false;
         }
     }
-    forget_classes(catalog);
+    catalog_forget_classes(catalog);
     return shards_keep_split(catalog, false, error) && stores_list(catalog, error);
 }
 

@@ -3,8 +3,8 @@
 
 #include "base/memory.h"
 #include "daemon/codecs/varying.h"
-#include "daemon/formats/folder.h"
 #include "daemon/formats/images.h"
+#include "daemon/formats/labels.h"
 #include "daemon/formats/rows.h"
 #include "daemon/formats/sources.h"
 
@@ -163,7 +163,7 @@ static bool finish(struct catalog *catalog, const struct format *format, struct 
     const bool has_file_samples = format_has_file_samples(format, &catalog->options);
     if ((format->finish && !format->finish(catalog, error)) ||
         (has_file_samples && format != &format_images && !name_by_files(catalog, error)) ||
-        (has_file_samples && !folder_add_labels(catalog, error))) {
+        (has_file_samples && !labels_add(catalog, error))) {
         return false;
     }
     for (size_t index = 0; index < catalog->field_count; index++) {
