@@ -179,25 +179,59 @@ def test_an_empty_gzip_file_must_be_whole(tmp_path):
     assert_refused(tmp_path, "a-0-of-2.gz", "cut off")
 
 
+def assert_strings(dataset, name, lists):
+    assert_field(dataset, name, [as_array(b"".join(each)) for each in lists], 3)
+    lengths = [np.int64(list(map(len, each))) for each in lists]
+    assert_field(dataset, f"string_lengths/{name}", lengths, 3)
+
+
 def test_sequence_examples(written):
     with pytest.warns(UserWarning, match="left out") as caught:
         dataset = gpufeed.open(written / "clips", device="cpu")
     (warning,) = caught
-    for phrase in (
-        "lists/ragged'",
-        "differ in length",
-        "'tags'",
-        "lists of byte strings",
-    ):
-        assert phrase in str(warning.message)
+    assert "lists/ragged'" in str(warning.message)
+    assert "differ in length" in str(warning.message)
+    assert_strings(dataset, "tags", [cases.clip(number)[0]["tags"] for number in range(4)])
     lists = [cases.clip(number)[1] for number in range(4)]
     assert_field(dataset, "id", np.arange(4), 3)
     assert_field(dataset, "feature_lists/frames", [each["frames"] for each in lists], 3)
     assert_field(dataset, "feature_lists/tokens", [each["tokens"][:, 0] for each in lists], 3)
     words = [[word for (word,) in each["words"]] for each in lists]
-    assert_field(dataset, "feature_lists/words", [as_array(b"".join(each)) for each in words], 3)
-    lengths = [np.int64(list(map(len, each))) for each in words]
-    assert_field(dataset, "string_lengths/feature_lists/words", lengths, 3)
+    assert_strings(dataset, "feature_lists/words", words)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("shard_records", [1, 4, 99])
+@pytest.mark.parametrize("name", ["class", "text"], ids=["before its lengths", "after"])
+def test_several_strings_in_a_feature(tmp_path, name, shard_records, pack):
+    """Single strings have the sizes at which their own and their list's size take another byte."""
+    lists = [
+        [noise(size, seed=size).tobytes()] for size in (0, 1, 125, 126, 127, 128, 16381, 16384)
+    ]
+    lists += [[b"cat", b"", b"traffic light"], [b"", b""], []]
+    features = [{name: strings(*each)} for each in lists] + [{name: b""}, {}]
+    records = [example(id=integers(row), **each) for row, each in enumerate(features)]
+    for first in range(0, len(records), shard_records):
+        content = pack(framed(*records[first : first + shard_records]))
+        path = save(tmp_path / f"{first:02}.tfrecord", content)
+    dataset = gpufeed.open(path if shard_records == 99 else tmp_path, device="cpu")
+    assert_strings(dataset, name, [*lists, [], []])
+
+
+def test_several_images_in_a_feature_stay_bytes(tmp_path):
+    picture = encoded(scene(8, 8, 0), "PNG")
+    lists = [[picture], [picture], [picture, picture]]
+    dataset = open_records(tmp_path, *(example(x=strings(*each)) for each in lists))
+    assert_strings(dataset, "x", lists)
+
+
+@pytest.mark.parametrize("names", ["aa", "ab"], ids=["in a shard", "between shards"])
+def test_strings_that_become_numbers_are_left_out(tmp_path, names):
+    for name, feature in zip(names, [strings(b"a", b"b"), integers(1)], strict=True):
+        with (tmp_path / f"{name}.tfrecord").open("ab") as file:
+            file.write(framed(example(x=feature, y=integers(1))))
+    with pytest.warns(UserWarning, match="'x' .*is not of one type"):
+        assert list(gpufeed.open(tmp_path, device="cpu").fields) == ["y"]
 
 
 @pytest.mark.parametrize("other", [strings(b"b", b"c"), integers(1), b""])
@@ -390,7 +424,10 @@ def test_other_files_of_tensorflow(written):
         (lambda: framed(example(x=nested(3, nested(1, b"\x80")))), "not a tf.Example"),
         (lambda: framed(example(x=nested(2, nested(1, b"abc")))), "not a tf.Example"),
         (lambda: framed(b"", nested(7, b"x")), "no record has a feature"),
-        (lambda: framed(example(x=strings(b"a", b"b"))), "'x' holds lists of byte strings"),
+        (
+            lambda: framed(nested(2, entry("x", nested(1, strings(b"a", b"b"))))),
+            "'feature_lists/x' has steps that are not one byte string each",
+        ),
         (lambda: framed(example(**{"x" * 1025: b""})), "1 to 1024 bytes"),
         (lambda: framed(example(**{f"{n}": b"" for n in range(4097)})), "more than 4096 fields"),
         (lambda: header(2**31), "less than 2 GiB"),

@@ -2,7 +2,7 @@
 
 #include "base/size.h"
 #include "daemon/codecs/feature.h"
-#include "daemon/formats/shards/string_steps.h"
+#include "daemon/formats/shards/strings.h"
 
 #include <string.h>
 
@@ -37,6 +37,9 @@ static struct extent locate(const struct example *example, struct wire part, uin
     };
 }
 
+/* Unlike an empty string, an empty list has no place. */
+static const struct extent no_values = {0};
+
 static struct series *find_series(struct collector *collector, const char *prefix, struct wire key,
                                   struct error *error)
 {
@@ -57,8 +60,8 @@ static const char *find_problem(const struct series *series, const struct featur
     if (series->kind && feature->kind && series->kind != (int)feature->kind) {
         return EXAMPLE_KINDS_DIFFER;
     }
-    if (feature->kind == FEATURE_BYTES && (is_list ? feature->count != 1 : feature->count > 1)) {
-        return "holds lists of byte strings";
+    if (feature->kind == FEATURE_BYTES && is_list && feature->count != 1) {
+        return "has steps that are not one byte string each";
     }
     /* Its second axis would have to vary, which no batch can hold. */
     const bool has_other_steps = is_list && feature->steps && series->has_shape &&
@@ -75,6 +78,24 @@ static bool put_string(const struct example *example, struct series *series, str
                          NULL, error);
 }
 
+/* string_lists.h tells how the other records come to have lengths. */
+static bool put_strings(const struct example *example, struct series *series, struct wire key,
+                        struct wire message, uint64_t count, struct error *error)
+{
+    struct collector *collector = example->collector;
+    if (!collector_put(collector, series, locate(example, message, strings_bytes(message, false)),
+                       &shape_of_bytes, NULL, error)) {
+        return false;
+    }
+    struct series *lengths = find_series(collector, EXAMPLE_LENGTHS_PREFIX, key, error);
+    if (!lengths) {
+        return false;
+    }
+    lengths->decode = codec_listed_lengths;
+    const struct shape shape = {DTYPE_INT64, 1, {SIZE_VARIES}};
+    return collector_put(collector, lengths, locate(example, message, count), &shape, NULL, error);
+}
+
 /* Both have the two axes of any list. Records with no steps have no lengths, which means none. */
 static bool put_string_steps(const struct example *example, struct series *series, struct wire key,
                              struct wire message, uint64_t steps, struct error *error)
@@ -82,7 +103,7 @@ static bool put_string_steps(const struct example *example, struct series *serie
     struct collector *collector = example->collector;
     struct shape shape = {DTYPE_UINT8, 2, {SIZE_VARIES, 1}};
     series->decode = codec_step_strings;
-    if (!collector_put(collector, series, locate(example, message, string_steps_bytes(message)),
+    if (!collector_put(collector, series, locate(example, message, strings_bytes(message, true)),
                        &shape, NULL, error)) {
         return false;
     }
@@ -115,11 +136,10 @@ static bool put_numbers(const struct example *example, struct series *series, st
     const bool has_values = !series->is_irregular && shape_bytes(&shape, 1, &bytes) &&
                             bytes <= sizeof values &&
                             (is_list ? feature_read_list : feature_read)(message, &again, values);
-    if (feature->count == 0) {
-        message.end = message.next;
-    }
-    return collector_put(example->collector, series, locate(example, message, length), &shape,
-                         has_values ? values : NULL, error);
+    struct extent extent = feature->count ? locate(example, message, length) : no_values;
+    extent.length = (uint32_t)length;
+    return collector_put(example->collector, series, extent, &shape, has_values ? values : NULL,
+                         error);
 }
 
 static bool add_feature(const struct example *example, struct wire key, struct wire message,
@@ -145,8 +165,14 @@ static bool add_feature(const struct example *example, struct wire key, struct w
     if (feature.kind != FEATURE_BYTES) {
         return put_numbers(example, series, message, &feature, is_list, error);
     }
-    return is_list ? put_string_steps(example, series, key, message, feature.steps, error)
-                   : put_string(example, series, feature.string, error);
+    if (is_list) {
+        return put_string_steps(example, series, key, message, feature.steps, error);
+    }
+    if (feature.count == 0) {
+        return collector_put(example->collector, series, no_values, &shape_of_bytes, NULL, error);
+    }
+    return feature.count == 1 ? put_string(example, series, feature.string, error)
+                              : put_strings(example, series, key, message, feature.count, error);
 }
 
 static bool add_entry(const struct example *example, struct wire entry, bool is_list,

@@ -5,9 +5,13 @@
 #include "daemon/codecs/varying.h"
 #include "daemon/formats/shards/example.h"
 #include "daemon/formats/shards/parts.h"
+#include "daemon/formats/shards/string_lists.h"
+#include "daemon/formats/shards/strings.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+#define WITH_STRINGS "goes with its strings"
 
 enum {
     LEFT_OUT_LISTED_MAX = 6
@@ -100,7 +104,38 @@ static const char *check_strings(const struct catalog *catalog, const struct fie
     }
     const struct field *strings =
         catalog_find_field(catalog, field->name + strlen(EXAMPLE_LENGTHS_PREFIX));
-    return strings && strings->problem ? "goes with its strings" : NULL;
+    return strings && strings->problem ? WITH_STRINGS : NULL;
+}
+
+static bool is_of_listed_lengths(struct field *field)
+{
+    for (const struct field *part = parts_begin(field); part < parts_end(field); part++) {
+        if (encoding_has(&part->encoding, codec_listed_lengths)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool refuse(struct field *field, const char *problem, struct error *error)
+{
+    if (!field->problem) {
+        field->problem = duplicate(problem, error);
+    }
+    return field->problem != NULL;
+}
+
+static bool settle_string_lists(const struct catalog *catalog, struct field *lengths,
+                                struct error *error)
+{
+    struct field *strings =
+        catalog_find_field(catalog, lengths->name + strlen(EXAMPLE_LENGTHS_PREFIX));
+    const char *problem = strings->problem ? strings->problem : unite_parts(strings);
+    if (problem || lengths->problem) {
+        return refuse(strings, problem ? problem : "goes with its lengths", error) &&
+               refuse(lengths, WITH_STRINGS, error);
+    }
+    return string_lists_complete(strings, lengths, error);
 }
 
 static bool settle_field(const struct catalog *catalog, struct field *field, struct error *error)
@@ -111,8 +146,7 @@ static bool settle_field(const struct catalog *catalog, struct field *field, str
     const char *problem = check_strings(catalog, field);
     problem = problem ? problem : unite_parts(field);
     if (problem) {
-        field->problem = duplicate(problem, error);
-        return field->problem != NULL;
+        return refuse(field, problem, error);
     }
     const struct shape *shape = &field->encoding.shape;
     if (shape_is_padded(shape) && !shape_equal(shape, &shape_of_bytes)) {
@@ -164,6 +198,12 @@ bool example_fields_settle(struct catalog *catalog, struct error *error)
     /* Protobuf writes a map in any order. Strings come to lie before their lengths. */
     if (catalog->field_count) {
         qsort(catalog->fields, catalog->field_count, sizeof *catalog->fields, compare_names);
+    }
+    for (size_t index = 0; index < catalog->field_count; index++) {
+        struct field *field = &catalog->fields[index];
+        if (is_of_listed_lengths(field) && !settle_string_lists(catalog, field, error)) {
+            return false;
+        }
     }
     for (size_t index = 0; index < catalog->field_count; index++) {
         if (!settle_field(catalog, &catalog->fields[index], error)) {
