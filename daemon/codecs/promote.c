@@ -22,8 +22,20 @@ static uint32_t precision(enum dtype dtype)
     }
 }
 
+/* The type of a complex number's two parts. Any other is its own. */
+static enum dtype part_type(enum dtype dtype)
+{
+    if (dtypes[dtype].kind != KIND_COMPLEX) {
+        return dtype;
+    }
+    return dtype == DTYPE_COMPLEX64 ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
+}
+
 static bool holds(enum dtype wide, enum dtype narrow)
 {
+    if (dtypes[wide].kind == KIND_COMPLEX) {
+        return holds(part_type(wide), part_type(narrow));
+    }
     enum dtype_kind kind = dtypes[wide].kind;
     enum dtype_kind given = dtypes[narrow].kind;
     bool is_kind = kind == KIND_FLOAT || (kind == KIND_SIGNED && is_integer(narrow)) ||
@@ -47,6 +59,8 @@ bool dtype_promote(enum dtype *common, enum dtype other)
 bool buffer_promote(struct buffer *buffer, enum dtype from, enum dtype to, struct error *error)
 {
     const uint64_t count = buffer->size / dtypes[from].size;
+    const enum dtype from_part = part_type(from);
+    const enum dtype to_part = part_type(to);
     struct buffer result;
     if (!buffer_create(&result, buffer->ledger, count * dtypes[to].size, error)) {
         return false;
@@ -57,7 +71,11 @@ bool buffer_promote(struct buffer *buffer, enum dtype from, enum dtype to, struc
         if (is_integer(to)) {
             store_integer(to, target, 0, load_integer(from, source, 0));
         } else {
-            store_double(to, target, 0, load_double(from, source, 0));
+            store_double(to_part, target, 0, load_double(from_part, source, 0));
+        }
+        if (to_part != to) {
+            store_double(to_part, target, 1,
+                         from_part != from ? load_double(from_part, source, 1) : 0);
         }
     }
     buffer_replace(buffer, &result);

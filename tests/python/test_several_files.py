@@ -71,6 +71,9 @@ def test_npz_files_are_concatenated_field_by_field(tmp_path):
         ("int32", "float32"),
         ("uint8", "float16"),
         ("float16", "float64"),
+        ("complex64", "complex128"),
+        ("float64", "complex64"),
+        ("complex64", "int16"),
     ],
 )
 def test_types_are_promoted_as_by_numpy(tmp_path, types):
