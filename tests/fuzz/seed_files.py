@@ -118,6 +118,9 @@ def npy_seeds(folder):
     np.save(folder / "a.npy", ROWS[:2].astype("u1"))
     np.save(folder / "b.npy", np.asfortranarray(ROWS, ">i2"))
     yield bundle(folder, ".")
+    np.save(folder / "a.npy", ROWS[:2].astype("u1"))
+    np.save(folder / "b.npy", np.asfortranarray(ROWS, ">i2"))
+    yield bundle(folder, ". stack=true", gzipped=["b.npy"])
 
 
 @target
@@ -233,6 +236,7 @@ def tfrecord_seeds(folder):
             "tokens": {"int64_list": {"value": [-1, 300, *range(row)]}},
             "point": {"float_list": {"value": [0.5, row]}},
             "text": {"bytes_list": {"value": [b"word" * row]}},
+            "names": {"bytes_list": {"value": [b"cat", b""][:row]}},
         }
 
     def pictures(row):
@@ -296,6 +300,9 @@ def zarr_seeds(folder):
             chunk_shape=(2, 2, 3), index_codecs=[codecs.BytesCodec()], index_location=place
         )
         yield write(3, compressors=None, serializer=sharding)
+    for version, name in [(2, "a.zarr"), (3, "b")]:
+        zarr.create_array(folder / name, data=ROWS, chunks=(3, 2, 3), zarr_format=version)
+    yield bundle(folder, ".")
 
 
 @target
