@@ -100,10 +100,11 @@ static void report(struct peer *peer, struct dataset *dataset, struct cut cut)
         peer_refuse(peer, &error);
         return;
     }
+    const size_t files = catalog->file_count - (catalog->store_ends ? catalog->source_count : 0);
     json_reply(peer, GPUFEED__REPLY__KIND_REPORT,
                json_pack("{so ss sI sI sI so so so sI so}", "name", json_text(dataset->name),
-                         "format", catalog->format, "files", (json_int_t)catalog->file_count,
-                         "file_bytes", (json_int_t)dataset->file_bytes, "ignored_files",
+                         "format", catalog->format, "files", (json_int_t)files, "file_bytes",
+                         (json_int_t)dataset->file_bytes, "ignored_files",
                          (json_int_t)catalog->ignored, "fields", fields, "classes",
                          describe_classes(catalog), "warning",
                          catalog->warning ? json_text(catalog->warning) : json_null(), "bytes",

@@ -32,7 +32,7 @@ def is_file_list(value: Any) -> bool:
     if not isinstance(first, PATH):
         return False
     path = os.fsdecode(first)
-    return os.path.splitext(path)[1][1:2].isalpha() or ("/" in path and os.path.isfile(path))
+    return os.path.splitext(path)[1][1:2].isalpha() or ("/" in path and os.path.exists(path))
 
 
 def _texts(field: Field) -> list[str]:
