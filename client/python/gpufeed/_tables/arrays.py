@@ -204,6 +204,13 @@ def _in_rows(items: NDArray[Any], lengths: tuple[NDArray[np.int64], ...]) -> NDA
     return items
 
 
+def is_plain(leaf: Leaf) -> bool:
+    """Whether `convert` would only join its chunks."""
+    values, feature, lengths = leaf
+    is_number = types.is_integer(values.type) or types.is_floating(values.type)
+    return is_number and not (lengths or values.null_count or feature.get("_type") == "ClassLabel")
+
+
 def convert(where: str, leaf: Leaf) -> Any:
     values, feature, lengths = leaf
     with blamed_on(where, WAY_OUT):

@@ -10,9 +10,16 @@ from gpufeed._tables.splitting import CsvFile
 from gpufeed._tables.table import EXACT_IN_FLOAT64, Table, check_same_names, find_name
 from gpufeed._tables.titles import skip_advice
 
+_CELLS_TRIED = 1024
+
 
 def _joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
     return pa.chunked_array([chunk for part in parts for chunk in part.chunks])
+
+
+def _starts_with_fractions(numbers: pa.ChunkedArray) -> bool:
+    first = numbers[:_CELLS_TRIED]
+    return bool(pc.any(pc.less(pc.floor(first), first)).as_py())
 
 
 def _as_parsed(parts: list[pa.ChunkedArray], style: Style) -> pa.ChunkedArray | None:
@@ -22,8 +29,11 @@ def _as_parsed(parts: list[pa.ChunkedArray], style: Style) -> pa.ChunkedArray | 
         return _joined(parts)
     if style.sure_decimal() and kinds <= {pa.int64(), pa.float64()}:
         numbers = _joined([part.cast(pa.float64(), safe=False) for part in parts])
-        # It rounds whole numbers that do not fit.
-        if (pc.max(pc.abs(numbers)).as_py() or 0) < EXACT_IN_FLOAT64:
+        # It rounds whole numbers that do not fit, which is as it should be among fractions.
+        if (
+            _starts_with_fractions(numbers)
+            or (pc.max(pc.abs(numbers)).as_py() or 0) < EXACT_IN_FLOAT64
+        ):
             return numbers
     return None
 

@@ -7,12 +7,13 @@ from typing import Any
 
 from gpufeed._errors import ArgumentError, DataError
 from gpufeed._foreign import Codes, Images, Ragged
-from gpufeed._tables.arrays import Leaf, convert, feature_of, leaves
-from gpufeed._tables.coding import features_of, with_classes
+from gpufeed._tables.arrays import Leaf, convert, feature_of, is_plain, leaves
+from gpufeed._tables.coding import with_classes
 from gpufeed._tables.columnar import read_columnar
 from gpufeed._tables.delimited import read_delimited
 from gpufeed._tables.failures import blamed_on, check_size, shown, status_of
 from gpufeed._tables.frames import read_frame
+from gpufeed._tables.gathering import features_of
 from gpufeed._tables.options import Options
 from gpufeed._tables.recognition import files_of, kind_of
 from gpufeed._tables.table import WAY_OUT, Table, find_name
@@ -57,14 +58,21 @@ def _stored_name(table: Table, given: str) -> str:
     return given if given.startswith(column + "/") else column
 
 
-def _converted(table: Table, name: str, leaf: Leaf, classes: Classes) -> Any:
+def _converted(table: Table, name: str, leaf: Leaf, classes: Classes, is_gathered: bool) -> Any:
+    if is_gathered and name not in classes and is_plain(leaf):
+        return leaf.values
     where = f"{table.name}: column {name!r}"
     column = convert(where, leaf)
     return with_classes(where, column, classes[name]) if name in classes else column
 
 
-def _read(table: Table, wanted: list[str], classes: Classes) -> dict[str, dict[str, Any]]:
-    """For each name, its fields by what follows the name: "", or "/member" for a struct's."""
+def _read(
+    table: Table, wanted: list[str], classes: Classes, label: str | None = None
+) -> dict[str, dict[str, Any]]:
+    """For each name, its fields by what follows the name: "", or "/member" for a struct's.
+
+    Plain numbers beside a label are left in Arrow's chunks, since `features` will copy them.
+    """
     columns = {stored: _column_of(table, stored) for stored in wanted}
     names = list(dict.fromkeys(columns.values()))
     with blamed_on(table.name):
@@ -82,8 +90,11 @@ def _read(table: Table, wanted: list[str], classes: Classes) -> dict[str, dict[s
         for given in classes:
             if _column_of(table, given) == name:
                 find_name(table.name, given, list(found))
+        is_gathered = label not in (None, stored)
         fields[stored] = {
-            member.removeprefix(prefix): _converted(table, member, found[member], classes)
+            member.removeprefix(prefix): _converted(
+                table, member, found[member], classes, is_gathered
+            )
             for member in members or [find_name(table.name, stored, list(found))]
         }
     return fields
@@ -132,7 +143,7 @@ def _labelled(
 ) -> dict[str, Any]:
     label = _stored_name(table, label)
     others = [name for name in others if label not in (name, _column_of(table, name))]
-    found = _read(table, [*others, label] if has_features else [label], classes)
+    found = _read(table, [*others, label] if has_features else [label], classes, label)
     if list(found[label]) != [""]:
         raise ArgumentError(f"{table.name}: the label {label!r} is a struct; name a member of it")
     if not has_features:
