@@ -34,7 +34,7 @@ class Layout(NamedTuple):
     """A row that was taken for data, but would be the header if titles stood above it."""
 
 
-def _sample(text: bytes, separator: str, quote: str, skip: int) -> list[Record]:
+def _sample(text: memoryview, separator: str, quote: str, skip: int) -> list[Record]:
     rows: list[Record] = []
     cells = 0
     for row in itertools.islice(records(text, separator, quote, skip), ROWS_LOOKED_AT):
@@ -67,7 +67,7 @@ def _fitness(rows: list[Record]) -> tuple[float, float]:
     return count / len(rows), -sum(map(text.count, _SEPARATORS))
 
 
-def _separator(text: bytes, quote: str, skip: int, usual: str) -> str:
+def _separator(text: memoryview, quote: str, skip: int, usual: str) -> str:
     fitness = {mark: _fitness(_sample(text, mark, quote, skip)) for mark in _SEPARATORS}
     best = max(dict.fromkeys(usual + _SEPARATORS), key=fitness.__getitem__)
     if fitness[best][0]:
@@ -147,7 +147,7 @@ def _quoted(row: Record) -> str:
     return f"line {row.line} ({', '.join(row.cells)!r:.60})"
 
 
-def find_layout(name: str, text: bytes, usual_separator: str, options: Options) -> Layout:
+def find_layout(name: str, text: memoryview, usual_separator: str, options: Options) -> Layout:
     quote = '"' if options.quote is None else options.quote
     declared = _SEPARATOR_LINE.match(text)
     skip = max(options.skip or 0, bool(declared))

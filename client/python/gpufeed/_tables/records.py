@@ -19,6 +19,7 @@ from gpufeed._tables.failures import shown
 EXPANSION_MAX = 1100
 EXPANSION_EXEMPT_BYTES = 256 << 20
 CELL_LETTERS_MAX = 64 << 20
+_SLICE_BYTES = 64 << 10
 
 _COMPRESSIONS = {
     rb"\x1f\x8b": "gzip",
@@ -48,9 +49,15 @@ def extent_of(cells: list[str]) -> int:
     return max((place + 1 for place, cell in enumerate(cells) if cell), default=0)
 
 
-def _unpacking(stored: bytes) -> Any:
+def slices(text: memoryview) -> Iterator[bytes]:
+    """For the methods that only bytes have, without a copy of the whole."""
+    starts = range(0, len(text), _SLICE_BYTES)
+    return (bytes(text[start : start + _SLICE_BYTES]) for start in starts)
+
+
+def _unpacking(stored: memoryview) -> Any:
     """A stream of the text, if it is compressed."""
-    if stored.startswith(b"PK\3\4") and zipfile.is_zipfile(io.BytesIO(stored)):
+    if stored[:4] == b"PK\3\4" and zipfile.is_zipfile(io.BytesIO(stored)):
         archive = zipfile.ZipFile(io.BytesIO(stored))
         # macOS adds a folder of its own.
         names = [name for name in archive.namelist() if not re.search("^__MACOSX/|/$", name)]
@@ -59,7 +66,7 @@ def _unpacking(stored: bytes) -> Any:
     return codec and pa.input_stream(pa.py_buffer(stored), codec)
 
 
-def _expanded(path: bytes, stored: bytes) -> bytes:
+def _expanded(path: bytes, stored: memoryview) -> memoryview:
     stream = _unpacking(stored)
     if stream is None:
         return stored
@@ -71,28 +78,30 @@ def _expanded(path: bytes, stored: bytes) -> bytes:
                 raise DataError(
                     f"{shown(path)} expands more than {EXPANSION_MAX} times; unpack it first"
                 )
-    return text.getvalue()
+    return text.getbuffer()
 
 
-def read_text(path: bytes, encoding: str | None) -> bytes:
+def read_text(path: bytes, encoding: str | None) -> memoryview:
     """As UTF-8, with no byte-order mark."""
-    with open(path, "rb") as file:
+    # Arrow's memory has huge pages, and so fills several times as fast as that of bytes.
+    with pa.OSFile(path) as file:
         try:
-            data = _expanded(path, file.read())
+            data = _expanded(path, memoryview(file.read_buffer()).cast("B"))
         except (zipfile.BadZipFile, zlib.error, EOFError) as error:
             raise ValueError(error) from error
+    head = bytes(data[:256])
     for mark, kind in _OTHER_FORMATS.items():
-        if data[:256].lstrip().startswith(mark):
+        if head.lstrip().startswith(mark):
             raise DataError(f"{shown(path)} is {kind}")
-    encoding = encoding or json.detect_encoding(data)
-    if encoding == "utf-8" and data.isascii():
+    encoding = encoding or json.detect_encoding(head)
+    if encoding == "utf-8" and all(map(bytes.isascii, slices(data))):
         return data
     try:
-        return data.decode(encoding).removeprefix("\ufeff").encode()
+        return memoryview(str(data, encoding).removeprefix("\ufeff").encode())
     except LookupError:
         raise ArgumentError(f"there is no encoding {encoding!r}") from None
     except UnicodeDecodeError as error:
-        if encoding == "utf-8" and b"\0" in data[:256]:
+        if encoding == "utf-8" and b"\0" in head:
             raise DataError(
                 f"{shown(path)} is not text, so not CSV; label= and CSV's options are for tables"
             ) from None
@@ -114,14 +123,14 @@ def long_cells() -> Iterator[None]:
 
 
 def records(
-    text: bytes, separator: str, quote: str, skip: int = 0, *, strict: bool = False
+    text: memoryview, separator: str, quote: str, skip: int = 0, *, strict: bool = False
 ) -> Iterator[Record]:
     """The rows below the first `skip` lines that are not empty, with their cells trimmed."""
     last = ""
 
     def lines() -> Iterator[str]:
         nonlocal last
-        for number, last in enumerate(io.TextIOWrapper(io.BytesIO(text), "utf-8", newline="")):
+        for number, last in enumerate(io.TextIOWrapper(pa.BufferReader(text), "utf-8", newline="")):
             if number >= skip:
                 yield last.replace("\0", "")
 

@@ -14,7 +14,7 @@ from gpufeed._errors import DataError
 from gpufeed._tables.failures import blamed_on, shown
 from gpufeed._tables.layout import find_layout
 from gpufeed._tables.options import Options
-from gpufeed._tables.records import Record, extent_of, long_cells, read_text, records
+from gpufeed._tables.records import Record, extent_of, long_cells, read_text, records, slices
 from gpufeed._tables.table import ROW_NAMES, distinct_names
 from gpufeed._tables.titles import skip_advice
 
@@ -24,6 +24,10 @@ _QUOTE_ADVICE = 'close the quotation, double the marks inside it, or pass quote=
 # A row that is longer leaves the file to Python.
 _BLOCK_BYTES = 2 << 20
 _FOOTER_ROWS_LIKELY = 10
+
+
+def _holds(text: memoryview, byte: bytes) -> bool:
+    return any(byte in part for part in slices(text))
 
 
 def _matches(body: pa.Buffer, pattern: str) -> bool:
@@ -50,12 +54,12 @@ class CsvFile:
             usual = "\t" if b".tsv" in path[-8:].lower() else ","
             self.layout = find_layout(self.name, self._text, usual, options)
             quote = self.layout.quote.encode()
-            self._has_quotes = bool(quote) and self._text.find(quote, -len(self._body())) >= 0
+            self._has_quotes = bool(quote) and _holds(memoryview(self._body()), quote)
             self._suits_arrow = (
                 (not self._has_quotes or self._check_quotes())
                 and not options.footer
                 and self.layout.separator != " "
-                and b"\0" not in self._text
+                and not _holds(self._text, b"\0")
             )
 
     @functools.cached_property

@@ -27,7 +27,7 @@ def _may_be_names(row: Record, below: list[Record]) -> bool:
     return not is_data and not any(name and name == cell for name, cell in pairs)
 
 
-def names_under_prose(text: bytes, separator: str, rows: list[Record]) -> Record | None:
+def names_under_prose(text: memoryview, separator: str, rows: list[Record]) -> Record | None:
     """The likely header, if the first rows fit the columns but read as titles."""
     last = rows[-1]
     matches = itertools.islice(re.finditer(rb"[^\r\n]*(?:\r\n?|\n|$)", text), last.line)
