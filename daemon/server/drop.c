@@ -4,9 +4,15 @@
 #include "daemon/server/json.h"
 #include "daemon/server/requests.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <utlist.h>
+#include <zlib.h>
+
+/* Python names a table TITLE@PLACE-STATE-OPTIONS, where PLACE is the CRC-32 of its path. */
+#define TABLE_PLACE "@01234567-"
+#define TABLE_ENDING TABLE_PLACE "0123456789ab-0123456789ab"
 
 /* The answer waits until the memory is back, since the next thing may be a job that needs it. */
 struct dropping {
@@ -50,6 +56,39 @@ static struct dataset *find_named(const struct peer *peer, const char *name)
     return best;
 }
 
+static bool is_table_from(const struct dataset *dataset, const char *path)
+{
+    const char *ending = strrchr(dataset->name, '@');
+    if (!*path || !dataset->is_published || !dataset->is_current || !ending ||
+        strlen(ending) != strlen(TABLE_ENDING)) {
+        return false;
+    }
+    char place[sizeof TABLE_PLACE];
+    snprintf(place, sizeof place, "@%08x-",
+             (unsigned)crc32_z(0, (const Bytef *)path, strlen(path)));
+    return !strncmp(ending, place, strlen(place));
+}
+
+static struct dataset *find_table(const struct peer *peer, const char *path)
+{
+    struct dataset *dataset = NULL;
+    DL_FOREACH(peer->server->cache.datasets, dataset) {
+        if (is_table_from(dataset, path) && access_may_see(peer, dataset) &&
+            access_may_drop(peer, dataset)) {
+            break;
+        }
+    }
+    return dataset;
+}
+
+/* Returns whether its memory stays for now. */
+static bool evict(struct dataset *dataset)
+{
+    bool stays = dataset->users || (dataset->is_published && dataset->references > 1);
+    evict_dataset(dataset);
+    return stays;
+}
+
 /* The same files may be open with other options. */
 static void evict_siblings(const struct peer *peer, const struct dataset *chosen)
 {
@@ -69,6 +108,8 @@ void serve_drop(struct peer *peer, const Gpufeed__Drop *request)
     const struct configured_dataset *entry = access_find_name(peer->server->config, request->name);
     struct dataset *dataset = find_named(peer, request->name);
     dataset = dataset ? dataset : find_named(peer, entry ? entry->path : request->path);
+    struct dataset *table = dataset ? NULL : find_table(peer, request->path);
+    dataset = dataset ? dataset : table;
     struct error error;
     error_set(&error, ERROR_NOT_FOUND,
               "the daemon has no dataset '%s'; `gpufeed status` lists those that it has",
@@ -84,11 +125,15 @@ void serve_drop(struct peer *peer, const Gpufeed__Drop *request)
         peer_refuse(peer, &error);
         return;
     }
-    bool stays = dataset->users || (dataset->is_published && dataset->references > 1);
-    dropping->report = json_pack("{so sb}", "name", json_text(dataset->name), "in_use", stays);
+    json_t *name = json_text(table ? request->path : dataset->name);
+    evict_siblings(peer, dataset);
+    bool stays = evict(dataset);
+    /* A table is published once for each set of options. */
+    while (table && (table = find_table(peer, request->path))) {
+        stays |= evict(table);
+    }
+    dropping->report = json_pack("{so sb}", "name", name, "in_use", stays);
     dropping->peer = peer_retain(peer);
     dropping->watcher.wake = answer_when_freed;
-    evict_siblings(peer, dataset);
-    evict_dataset(dataset);
     answer_when_freed(&dropping->watcher);
 }

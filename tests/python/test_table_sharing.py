@@ -231,6 +231,26 @@ def test_drop_takes_the_path(path, daemon):
         gpufeed.drop(path)
 
 
+def test_the_command_drops_by_the_path(path, daemon):
+    other = path.parent / "other" / path.name
+    other.parent.mkdir()
+    other.write_bytes(path.read_bytes())
+    gpufeed.open(other).close()
+    gpufeed.open(path).close()
+    held = gpufeed.open(path, fields=["kind"])
+    (link := path.with_name("link.csv")).symlink_to(path)
+    assert "].csv; its memory goes when its last client has closed it" in daemon.command(
+        "drop", link
+    )
+    assert held[0] == {"kind": 1}
+    held.close()
+    wait_until(lambda: not versions(daemon, path), "both are gone")
+    with pytest.raises(subprocess.CalledProcessError) as caught:
+        daemon.command("drop", link)
+    assert "has no dataset" in caught.value.stderr
+    assert versions(daemon, other) == 1
+
+
 def test_a_wide_table_needs_a_label():
     table = pa.table({str(place): [place] for place in range(4097)})
     with pytest.raises(gpufeed.DataError) as caught:

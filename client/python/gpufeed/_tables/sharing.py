@@ -1,7 +1,7 @@
 """Publishes a table's files under a name that any client can work out, so that one reads them.
 
 The name is the file's own, and then digests of where the files are, of their state, and of what
-was asked of them.
+was asked of them. daemon/server/drop.c knows this form, so that it can find a table by its path.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import fcntl
 import hashlib
 import json
 import os
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -33,7 +34,8 @@ def _digest(value: object) -> str:
 def _place(origin: Target) -> str:
     paths = list(map(os.path.realpath, [origin] if isinstance(origin, bytes) else origin))
     title = os.path.basename(paths[0]).decode(errors="replace")[:_LETTERS_SHOWN]
-    return f"{title}@{_digest(paths)}-"
+    checksum = zlib.crc32(b"\0".join(paths))
+    return f"{title}@{checksum:08x}-"
 
 
 def _state(source: Target) -> tuple[list[bytes], str]:
