@@ -5,6 +5,7 @@ import decimal
 import io
 import os
 import sys
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -174,6 +175,39 @@ def test_features_that_lose_whole_units_bring_a_warning(values):
     table = pa.table({"x": values, "day": [DAY], "real": [0.1], "far": [np.inf], "y": [2**24 + 1]})
     with pytest.warns(UserWarning, match="float32.* in 'x'; do without label="):
         assert read(table, label="y")["label"].tolist() == [2**24 + 1]
+
+
+def test_features_are_gathered_across_chunks_of_any_length():
+    rows = 40_000
+    numbers = np.random.default_rng(0).integers(0, 100, (rows, 6))
+    numbers[-1, 1] = -(2**24) - 1
+
+    def chunked(place, dtype, cuts):
+        whole = pa.array(numbers[:, place].astype(dtype))
+        return pa.chunked_array(whole[start:end] for start, end in pairwise([0, *cuts, rows]))
+
+    columns = {
+        "aligned": chunked(0, "float16", [8000, 8000]),
+        "uneven": chunked(1, "int64", [3, 5, 30_000]),
+        "short": chunked(2, "uint8", range(7, rows, 999)),
+        "pairs": pa.FixedSizeListArray.from_arrays(numbers[:, 3:5].ravel(), 2),
+        "y": chunked(5, "int32", [11]),
+    }
+    with pytest.warns(UserWarning, match="float32.* in 'uneven'; do without label="):
+        fields = read(pa.table(columns)[1:], label="y")
+    assert_same(fields["features"], numbers[1:, :5].astype(np.float32))
+    assert_same(fields["label"], numbers[1:, 5].astype(np.int32))
+
+
+def test_plain_numbers_are_read_without_importing_pandas(tmp_path):
+    (tmp_path / "t.csv").write_text("x,n,y\n1.5,2,0\n2.5,3,1\n")
+    pq.write_table(pa.table({"x": [1.5], "y": [0]}), tmp_path / "t.parquet")
+    code = """
+        import sys, gpufeed
+        print([len(gpufeed.open(path, label="y")) for path in sys.argv[1:]])
+        print("pandas" in sys.modules)
+    """
+    assert run_python(code, tmp_path / "t.csv", tmp_path / "t.parquet") == "[2, 1]\nFalse\n"
 
 
 @pytest.mark.filterwarnings("ignore:.*is in `features` as codes")

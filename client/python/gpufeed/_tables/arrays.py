@@ -167,6 +167,12 @@ def _seconds(values: pa.ChunkedArray) -> NDArray[np.float64]:
     return np.where(ticks.is_null().to_numpy(), np.nan, seconds)
 
 
+def view_of(numbers: pa.Array) -> NDArray[Any]:
+    """They have no gaps. Arrow's to_numpy would import pandas, which outlasts many a read."""
+    dtype = np.dtype(numbers.type.to_pandas_dtype())
+    return np.frombuffer(numbers.buffers()[1], dtype, len(numbers), numbers.offset * dtype.itemsize)
+
+
 def _scalars(values: pa.ChunkedArray, feature: Mapping[str, Any]) -> Codes | NDArray[Any]:
     kind = values.type
     if feature.get("_type") == "ClassLabel" and feature.get("names") and types.is_integer(kind):
@@ -189,7 +195,9 @@ def _scalars(values: pa.ChunkedArray, feature: Mapping[str, Any]) -> Codes | NDA
         values = values.cast(pa.float64())
     elif not (types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind)):
         raise ValueError(f"values of the type {kind} cannot be served")
-    return np.asarray(values.to_numpy())
+    if values.null_count or types.is_boolean(values.type) or not len(values):
+        return np.asarray(values.to_numpy())
+    return view_of(values.chunk(0) if values.num_chunks == 1 else values.combine_chunks())
 
 
 def _in_rows(items: NDArray[Any], lengths: tuple[NDArray[np.int64], ...]) -> NDArray[Any] | Ragged:

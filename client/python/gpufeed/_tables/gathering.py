@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from gpufeed._errors import ArgumentError, DataError
 from gpufeed._foreign import Codes
+from gpufeed._tables.arrays import view_of
 from gpufeed._tables.failures import blamed_on
 from gpufeed._tables.table import WAY_OUT, Table, listed
 
 _EXACT_IN_FLOAT32 = 2**24
-# So few that the rows stay in the processor's cache from one column to the next.
-_BLOCK_ROWS = 8192
+# Few enough to stay in the processor's cache. A power of two would crowd columns into one set.
+_BLOCK_ROWS = 8000
 
 Pieces = list[NDArray[Any]]
 """A column's numbers, as matrices that lie one below another."""
@@ -27,8 +28,8 @@ def _pieces(where: str, column: Any) -> Pieces:
     if isinstance(column, pa.ChunkedArray):
         # Short chunks cost more in calls than joining them does.
         is_long = len(column) >= column.num_chunks * _BLOCK_ROWS
-        chunks = column.chunks if is_long else [column]
-        return [chunk.to_numpy()[:, None] for chunk in chunks]
+        chunks = column.chunks if is_long else [column.combine_chunks()]
+        return [view_of(chunk)[:, None] for chunk in chunks if len(chunk)]
     if isinstance(column, Codes):
         column = np.where(column.codes < 0, np.nan, column.codes)
     if not isinstance(column, np.ndarray):
@@ -54,7 +55,7 @@ def _blocks(pieces: Pieces) -> Iterator[NDArray[Any]]:
             held.append(rest)
             lack -= len(rest)
     if held:
-        yield np.concatenate(held) if len(held) > 1 else held[0]
+        yield np.concatenate(held)
 
 
 def _extreme(numbers: NDArray[np.float32], axis: int | None) -> Any:
@@ -66,17 +67,16 @@ def _extreme(numbers: NDArray[np.float32], axis: int | None) -> Any:
 def _side_by_side(columns: Sequence[Pieces]) -> tuple[NDArray[np.float32], list[bool]]:
     """Also whether each column has numbers so large that they may have been spoiled."""
     edges = [0, *itertools.accumulate(pieces[0].shape[1] for pieces in columns)]
-    spans = list(itertools.starmap(slice, itertools.pairwise(edges)))
     features = np.empty((sum(map(len, columns[0])), edges[-1]), np.float32)
     is_large = np.zeros(edges[-1], bool)
     with np.errstate(over="ignore"):
         for number, parts in enumerate(zip(*map(_blocks, columns), strict=True)):
-            block = features[number * _BLOCK_ROWS :][:_BLOCK_ROWS]
-            for span, part in zip(spans, parts, strict=True):
-                block[:, span] = part
+            # Joining rows and then turning them is faster than joining columns.
+            block = np.concatenate([part.T for part in parts], dtype=np.float32).T
+            features[number * _BLOCK_ROWS :][:_BLOCK_ROWS] = block
             if _extreme(block, None) >= _EXACT_IN_FLOAT32:
                 is_large |= _extreme(block, 0) >= _EXACT_IN_FLOAT32
-    return features, [bool(is_large[span].any()) for span in spans]
+    return features, [bool(is_large[start:end].any()) for start, end in itertools.pairwise(edges)]
 
 
 def _is_rounded(where: str, pieces: Pieces) -> bool:

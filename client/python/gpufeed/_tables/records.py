@@ -57,7 +57,7 @@ def slices(text: memoryview) -> Iterator[bytes]:
 
 def _unpacking(stored: memoryview) -> Any:
     """A stream of the text, if it is compressed."""
-    if stored[:4] == b"PK\3\4" and zipfile.is_zipfile(io.BytesIO(stored)):
+    if bytes(stored[:4]) == b"PK\3\4" and zipfile.is_zipfile(io.BytesIO(stored)):
         archive = zipfile.ZipFile(io.BytesIO(stored))
         # macOS adds a folder of its own.
         names = [name for name in archive.namelist() if not re.search("^__MACOSX/|/$", name)]
