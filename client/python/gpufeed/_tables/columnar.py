@@ -62,13 +62,13 @@ def _partitions(folder: bytes, paths: Iterable[bytes]) -> dict[str, pa.Array]:
 
 def read_columnar(name: str, paths: list[bytes], folder: bytes | None) -> Table:
     heads = [_read(path, None) for path in paths]
-    stored = heads[0].column_names
+    stored = dict.fromkeys(heads[0].column_names)
     for path, head in zip(paths, heads, strict=True):
-        check_same_names(shown(paths[0]), stored, shown(path), head.column_names)
+        check_same_names(shown(paths[0]), list(stored), shown(path), head.column_names)
     partitions = _partitions(folder, paths) if folder else {}
 
     def read(names: list[str]) -> list[pa.ChunkedArray]:
-        wanted = [name for name in names if name in stored] or stored[:1]
+        wanted = [name for name in names if name in stored] or list(stored)[:1]
         parts = [
             (_read(path, wanted) if kind_of(path) == "parquet" else head).select(wanted)
             for path, head in zip(paths, heads, strict=True)
@@ -82,5 +82,5 @@ def read_columnar(name: str, paths: list[bytes], folder: bytes | None) -> Table:
             for name in names
         ]
 
-    names = list(dict.fromkeys([*stored, *partitions]))
+    names = dict.fromkeys([*stored, *partitions])
     return Table(name, names, read, features_in(heads[0].schema))

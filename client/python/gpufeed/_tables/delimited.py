@@ -75,4 +75,4 @@ def read_delimited(name: str, paths: list[bytes], options: Options) -> Table:
                 + skip_advice(file.layout.lower_names)
             ) from None
 
-    return Table(name, names, lambda wanted: list(map(read, wanted)))
+    return Table(name, dict.fromkeys(names), lambda wanted: list(map(read, wanted)))

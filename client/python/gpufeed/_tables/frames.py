@@ -41,7 +41,7 @@ def _from_pandas(frame: Any) -> Table:
     places = {name: place for place, name in enumerate(names)}
     return Table(
         "the DataFrame",
-        names,
+        dict.fromkeys(names),
         lambda wanted: [_from_series(name, frame.iloc[:, places[name]]) for name in wanted],
     )
 
@@ -58,7 +58,9 @@ def _from_hugging_face(dataset: Any) -> Table:
         rows = dataset.with_format("arrow").select_columns(wanted)[:]
         return [rows[name] for name in wanted]
 
-    return Table("the dataset", dataset.column_names, read, dataset.features.to_dict())
+    return Table(
+        "the dataset", dict.fromkeys(dataset.column_names), read, dataset.features.to_dict()
+    )
 
 
 def read_frame(source: Any) -> Table:
@@ -73,4 +75,6 @@ def read_frame(source: Any) -> Table:
         features = features_in(stored.schema)
     names = distinct_names(stored.column_names)
     table = stored.rename_columns(names)
-    return Table("the table", names, lambda wanted: table.select(wanted).columns, features)
+    return Table(
+        "the table", dict.fromkeys(names), lambda wanted: table.select(wanted).columns, features
+    )

@@ -23,6 +23,9 @@ _NUMBER = re.compile(r"-?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?")
 _QUOTE_ADVICE = 'close the quotation, double the marks inside it, or pass quote="" if they are text'
 # A row that is longer leaves the file to Python.
 _BLOCK_BYTES = 2 << 20
+# Arrow has work to do for each column of each block, so a wide file takes larger ones.
+_BLOCK_BYTES_PER_COLUMN = 4 << 10
+_BLOCK_BYTES_MAX = 32 << 20
 _FOOTER_ROWS_LIKELY = 10
 
 
@@ -111,9 +114,10 @@ class CsvFile:
             for name, cell in cells.items()
             if not (decimal and (cell in gaps or _NUMBER.fullmatch(cell)))
         ]
+        block_bytes = min(max(_BLOCK_BYTES_PER_COLUMN * len(cells), _BLOCK_BYTES), _BLOCK_BYTES_MAX)
         table = pyarrow.csv.read_csv(
             self._body(),
-            pyarrow.csv.ReadOptions(column_names=list(cells), block_size=_BLOCK_BYTES),
+            pyarrow.csv.ReadOptions(column_names=list(cells), block_size=block_bytes),
             pyarrow.csv.ParseOptions(
                 delimiter=self.layout.separator,
                 quote_char=self.layout.quote or False,

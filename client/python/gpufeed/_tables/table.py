@@ -2,7 +2,7 @@
 
 import json
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -19,7 +19,8 @@ _NAMES_LISTED = 30
 class Table(NamedTuple):
     name: str
     """For messages."""
-    names: list[str]
+    names: dict[str, None]
+    """In order, and quick to look up among thousands."""
     read: Callable[[list[str]], list[pa.ChunkedArray]]
     features: Mapping[str, Any] = {}
     """Hugging Face's account of the columns, as in its JSON."""
@@ -47,12 +48,12 @@ def folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().strip()
 
 
-def listed(names: Sequence[str]) -> str:
+def listed(names: Collection[str]) -> str:
     more = f" and {len(names) - _NAMES_LISTED} more" if len(names) > _NAMES_LISTED else ""
-    return ", ".join(map(repr, names[:_NAMES_LISTED])) + more
+    return ", ".join(map(repr, list(names)[:_NAMES_LISTED])) + more
 
 
-def find_name(table: str, wanted: str, names: Sequence[str]) -> str:
+def find_name(table: str, wanted: str, names: Collection[str]) -> str:
     """Letter case counts only where it tells columns apart."""
     if wanted in names:
         return wanted
