@@ -109,12 +109,43 @@ gf_status gf_array_slice(gf_array *array, uint64_t first, uint64_t count, uint64
     return GF_OK;
 }
 
+/* A GPU copies single elements very slowly, so interleaved channels are parted on the host. */
+static bool copy_interleaved(const gf_array *array, void *target, struct error *error)
+{
+    const gf_tensor *tensor = &array->tensor;
+    const gf_tensor bytes = {
+        .data = tensor->data,
+        .device = tensor->device,
+        .rank = 2,
+        .shape = (int64_t[]){tensor->shape[0],
+                             (int64_t)(tensor_elements(tensor) / (uint64_t)tensor->shape[0] *
+                                       dtypes[array->dtype].size)},
+        .strides = (int64_t[]){tensor->strides[0], 1}};
+    int64_t strides[SAMPLE_RANK_MAX + 1];
+    gf_tensor here = *tensor;
+    here.device = GF_HOST;
+    here.data = allocate((size_t)bytes.shape[0], (size_t)bytes.shape[1], error);
+    here.strides = memcpy(strides, tensor->strides, tensor->rank * sizeof *strides);
+    strides[0] = bytes.shape[1];
+    const uint64_t rows = (uint64_t)tensor->shape[0];
+    bool copied = here.data && strided_copy(here.data, GF_HOST, &bytes, 1, 0, rows, error) &&
+                  strided_copy(target, GF_HOST, &here, dtypes[array->dtype].size, 0, rows, error);
+    free(here.data);
+    return copied;
+}
+
 static bool copy_out(const gf_array *array, void *target, int device, struct error *error)
 {
     const gf_tensor *tensor = &array->tensor;
     bool may_be_written = tensor->device != GF_HOST && !tensor->read_only && !array->has_stream;
-    return (!may_be_written || gpu_wait(tensor->device, error)) &&
-           strided_copy(target, device, tensor, dtypes[array->dtype].size, 0,
+    if (may_be_written && !gpu_wait(tensor->device, error)) {
+        return false;
+    }
+    if (tensor->data && tensor->device != device && device == GF_HOST && tensor->rank > 2 &&
+        tensor->strides[1] < tensor->strides[2]) {
+        return copy_interleaved(array, target, error);
+    }
+    return strided_copy(target, device, tensor, dtypes[array->dtype].size, 0,
                         (uint64_t)tensor->shape[0], error);
 }
 

@@ -48,6 +48,7 @@ static bool describe_transforms(const gf_transform *transforms, size_t count,
         gpufeed__transform__init(message);
         message->field = wire_text(transforms[index].field);
         message->name = wire_text(transforms[index].name);
+        message->leader = wire_text(transforms[index].leader);
         message->n_arguments = transforms[index].argument_count;
         message->arguments = messages->argument_list + used;
         for (size_t argument = 0; argument < message->n_arguments; argument++, used++) {
@@ -56,6 +57,14 @@ static bool describe_transforms(const gf_transform *transforms, size_t count,
         }
     }
     return true;
+}
+
+static void free_messages(struct transform_messages *messages)
+{
+    free(messages->transforms);
+    free((void *)messages->transform_list);
+    free(messages->arguments);
+    free((void *)messages->argument_list);
 }
 
 static Gpufeed__Feed describe_feed(const gf_loader_options *options,
@@ -106,20 +115,22 @@ gf_status gf_loader_create(const gf_dataset *dataset, const gf_loader_options *g
     struct error *error = last_error();
     gf_loader_options options;
     struct transform_messages messages = {0};
+    struct transform_messages mixes = {0};
     gf_loader *loader = NULL;
     int device = GF_HOST;
     if (options_read(&options, sizeof options, given, error) && check_options(&options, error) &&
         device_find(options.device, &device, error) &&
-        describe_transforms(options.transforms, options.transform_count, &messages, error)) {
+        describe_transforms(options.transforms, options.transform_count, &messages, error) &&
+        describe_transforms(options.mix, options.mix_count, &mixes, error)) {
         const struct fencing fencing = {options.stream, options.join, options.join_context};
         Gpufeed__Range range = GPUFEED__RANGE__INIT;
         Gpufeed__Feed request = describe_feed(&options, &messages, &range);
+        request.n_mix = options.mix_count;
+        request.mix = mixes.transform_list;
         loader = loader_start(dataset, &request, device, fencing, error);
     }
-    free(messages.transforms);
-    free((void *)messages.transform_list);
-    free(messages.arguments);
-    free((void *)messages.argument_list);
+    free_messages(&messages);
+    free_messages(&mixes);
     if (loader) {
         *result = loader;
     }

@@ -2,8 +2,8 @@ set(GPUFEED_CUDA AUTO CACHE STRING "Build the GPU kernels: ON, OFF, or AUTO if n
 set(GPUFEED_CUDA_ARCHITECTURES 75 80 86 89 90 100 120 CACHE STRING
     "GPUs to build machine code for, where nvcc knows them; others compile the PTX at first use")
 
-add_library(kernels STATIC cuda/grid.c cuda/image.c
-            host/jpeg_blocks.c host/jpeg_colour.c host/launch.c host/remap.c host/resample.c)
+file(GLOB host_kernels CONFIGURE_DEPENDS host/*.c)
+add_library(kernels STATIC cuda/grid.c cuda/image.c ${host_kernels})
 # Fusing a multiply and an add would make results depend on the processor.
 target_compile_options(kernels PRIVATE -ffp-contract=off -fno-math-errno -fno-trapping-math)
 target_link_libraries(kernels PUBLIC base m)

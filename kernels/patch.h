@@ -1,7 +1,7 @@
 /*
- * How a GPU resizes RGB bytes. A block makes one patch of the output. It brings the source into
- * shared memory a piece at a time, straight from the planes if it is a JPEG, and each thread
- * filters that for its own column: across, and then down as the rows go by.
+ * How a GPU resizes RGB bytes bilinearly. A block makes one patch of the output. It brings the
+ * source into shared memory a piece at a time, straight from the planes if it is a JPEG, and each
+ * thread filters that for its own column: across, and then down as the rows go by.
  */
 #pragma once
 
@@ -31,10 +31,6 @@ struct patch {
     struct render_job job;
     struct jpeg_planes planes;
     struct box source; /* what the patch reads */
-};
-
-struct colour {
-    float channels[3];
 };
 
 /*
@@ -73,7 +69,7 @@ KERNEL_INLINE struct patch_row patch_row_at(const struct render *render,
     const struct taps down = axis_taps(&job->y, y);
     struct patch_row row;
     row.centre = down.centre;
-    row.normaliser = taps_normaliser(&down);
+    row.normaliser = taps_normaliser(INTERPOLATE_BILINEAR, &down);
     row.last = lesser(down.end, source.y + source.height - job->y.start) - 1;
     row.element = target_index(render, job, y * job->x.size, 0);
     return row;
@@ -109,7 +105,7 @@ KERNEL_INLINE struct patch_column patch_column_at(const struct patch *patch, int
     memset(&column, 0, sizeof column);
     column.x = x;
     column.across = axis_taps(&patch->job.x, x);
-    column.normaliser = taps_normaliser(&column.across);
+    column.normaliser = taps_normaliser(INTERPOLATE_BILINEAR, &column.across);
     column.slope_down = axis_taps(&patch->job.y, 0).slope;
     return column;
 }
@@ -251,8 +247,10 @@ KERNEL_INLINE void patch_filter(const struct patch *patch, const struct render *
     /* Copies, which the compiler knows that no store can change. */
     const struct render_job job = patch->job;
     const struct affine affine[3] = {patch->affine[0], patch->affine[1], patch->affine[2]};
-    const struct render copy = {
-        DTYPE_UINT8, render->target_type, 3, render->channels_first, affine, 0, 0};
+    struct render copy = *render;
+    copy.source_type = DTYPE_UINT8;
+    copy.channels = 3;
+    copy.affine = affine;
     bool ends_rows = piece_ends_rows(patch->source, piece);
 
     int32_t left = piece.x - job.x.start;

@@ -45,6 +45,23 @@ KERNEL_INLINE float unit_clamp(float value)
 #endif
 }
 
+/* Rounded by itself. A GPU would fuse it with a sum, and then differ from the host. */
+KERNEL_INLINE float product(float left, float right)
+{
+#ifdef __CUDACC__
+    return __fmul_rn(left, right);
+#else
+    return left * right;
+#endif
+}
+
+/* It keeps a NaN. */
+KERNEL_INLINE float float_within(float value, float lowest, float highest)
+{
+    value = value < lowest ? lowest : value;
+    return value > highest ? highest : value;
+}
+
 /* Clamps each to a byte. The first is the lowest. */
 KERNEL_INLINE uint32_t pack_bytes(int32_t first, int32_t second, int32_t third, int32_t fourth)
 {

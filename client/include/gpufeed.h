@@ -393,12 +393,18 @@ typedef struct gf_argument {
     const char *text;
 } gf_argument;
 
-/* Names, arguments and defaults are those of gpufeed.transforms in Python. */
+/*
+ * Names, arguments and defaults are those of gpufeed.transforms in Python. RandomApply stands
+ * before its transforms, and its `count` says how many they are. For fields that share their
+ * geometry, give each the same transforms, and name the first of them as the `leader` of the
+ * others'.
+ */
 typedef struct gf_transform {
     const char *field;
     const char *name;
     const gf_argument *arguments;
     size_t argument_count;
+    const char *leader;
 } gf_transform;
 
 typedef struct gf_loader_options {
@@ -415,6 +421,8 @@ typedef struct gf_loader_options {
     size_t field_count;
     const gf_transform *transforms; /* each field's run in the order given */
     size_t transform_count;
+    const gf_transform *mix; /* MixUp and CutMix, with no field; each batch gets one */
+    size_t mix_count;
     uint32_t prefetch; /* batches to make ahead; by default the daemon chooses */
 
     /*

@@ -68,6 +68,15 @@ void array_message_describe(struct array_message *message, const struct shape *s
     array->typestr = (char *)dtypes[sample->dtype].typestr;
 }
 
+/* For a shape that has channels first, while in memory they are last. */
+static void interleave_channels(struct array_message *message)
+{
+    message->strides[1] = message->strides[message->array.n_shape - 1];
+    for (size_t axis = 2; axis < message->array.n_shape; axis++) {
+        message->strides[axis] *= message->shape[1];
+    }
+}
+
 static Gpufeed__Position position_message(struct position position)
 {
     Gpufeed__Position message = GPUFEED__POSITION__INIT;
@@ -103,6 +112,9 @@ static void describe_batch(const struct group *group, const struct batch *batch,
     for (size_t field = 0; field < group->plan->field_count; field++) {
         const struct output *output = &batch->outputs[field];
         array_message_describe(&arrays[field], &output->shape, batch->rows);
+        if (group->plan->recipes[field].channel_order == CHANNELS_FIRST_BY_STRIDES) {
+            interleave_channels(&arrays[field]);
+        }
         list[field] = &arrays[field].array;
         list[field]->slot = output->slot;
         list[field]->segment = ring->slots[output->slot].segment;

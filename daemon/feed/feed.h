@@ -5,7 +5,7 @@
  *     draw      a worker chooses the samples                            group.c, order.c
  *     slots     the loop has the ring grown, if it has too few free     ring.c, growth.c
  *     fetch     the loop finds the samples, and has missing ones read   fetch.c, intake.c
- *     render    the device's threads launch the kernels and wait        render.c
+ *     render    the device's threads launch the kernels and wait        render.c, mixing.c
  *     announce  the loop tells the client, in order                     announce.c
  *
  * While slots and memory are ample, several groups may be in any stage but that of growing. A job

@@ -148,8 +148,11 @@ static bool refuse_unequal(const struct group *group, size_t field, const struct
 {
     error_set(error, ERROR_INVALID, "its shape is %s, but others in its batch have %s; ",
               shape_text(shape).text, shape_text(common).text);
-    if (varying_axes(&group->plan->recipes[field].stored) > 2) {
-        error_append(error, "load field '%s' with a batch_size of 1", group->plan->names[field]);
+    if (!recipe_has_images(&group->plan->recipes[field])) {
+        error_append(
+            error,
+            "make field '%s' one size with RandomCrop or CenterCrop, or use a batch_size of 1",
+            group->plan->names[field]);
     } else {
         error_append(error,
                      "make field '%s' one size with Resize((height, width)), CenterCrop or "
@@ -164,7 +167,7 @@ static bool measure_pictures(const struct group *group, const struct batch *batc
 {
     const struct sample *samples = fetch_samples(group->fetch, field);
     struct shape *common = &batch->outputs[field].shape;
-    const bool is_padded = shape_is_padded(&group->plan->recipes[field].stored);
+    const bool is_padded = recipe_pads(&group->plan->recipes[field]);
     const uint64_t first = is_padded ? find_longest(samples, batch) : batch->first_row;
     for (uint64_t row = first; row < first + (is_padded ? 1 : batch->rows); row++) {
         struct shape shape;
@@ -177,6 +180,43 @@ static bool measure_pictures(const struct group *group, const struct batch *batc
         }
         if (!fits) {
             dataset_blame(group->plan->columns[field], group->rows[row], error);
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool check_mask(const struct group *group, size_t field, uint64_t row, struct error *error)
+{
+    const struct plan *plan = group->plan;
+    const struct recipe *mask = &plan->recipes[field];
+    const struct picture *picture = &fetch_samples(group->fetch, field)[row].picture;
+    if (plan->landmarks[field] && picture->form == PICTURE_INDEXED_JPEG) {
+        return fail(
+            error, ERROR_INVALID,
+            "RandomForegroundCrop: a JPEG is no mask; give the image with its mask, as in "
+            "transforms={(\"image\", \"mask\"): [...]}, and open that with mode=\"native\"");
+    }
+    if (!mask->leader) {
+        return true;
+    }
+    const struct sample *led =
+        &fetch_samples(group->fetch, (size_t)(mask->leader - plan->recipes))[row];
+    const struct shape own = shape_of_picture(&mask->stored, picture);
+    const struct shape leaders = shape_of_picture(&mask->leader->stored, &led->picture);
+    return led->whereabouts == SAMPLE_FAILED || recipe_check_mask(mask, &own, &leaders, error);
+}
+
+static bool check_masks(const struct group *group, const struct batch *batch, size_t field,
+                        struct error *error)
+{
+    const struct plan *plan = group->plan;
+    if (!plan->recipes[field].leader && !plan->landmarks[field]) {
+        return true;
+    }
+    for (uint64_t row = batch->first_row; row < batch->first_row + batch->rows; row++) {
+        if (!check_mask(group, field, row, error)) {
+            dataset_blame(plan->columns[field], group->rows[row], error);
             return false;
         }
     }
@@ -206,17 +246,21 @@ static const struct error *explain_failure(struct group *group, struct batch *ba
 static const struct error *measure_field(struct group *group, struct batch *batch, size_t field)
 {
     const struct sample *samples = fetch_samples(group->fetch, field);
+    bool has_extremes = false;
     for (uint64_t row = batch->first_row; row < batch->first_row + batch->rows; row++) {
         if (samples[row].whereabouts == SAMPLE_FAILED) {
             return explain_failure(group, batch, &samples[row]);
         }
+        has_extremes |= !samples[row].bytes || samples[row].bytes > TRANSFORMED_ELEMENTS_MAX;
     }
 
     const struct recipe *recipe = &group->plan->recipes[field];
     struct output *output = &batch->outputs[field];
     struct error error;
     output->shape = recipe_output(recipe);
-    if (recipe_varies(recipe) && !measure_pictures(group, batch, field, &error)) {
+    if (!check_masks(group, batch, field, &error) ||
+        ((has_extremes || recipe_varies(recipe)) &&
+         !measure_pictures(group, batch, field, &error))) {
         return keep_error(group, batch, &error);
     }
     shape_bytes(&output->shape, 1, &output->sample_bytes);

@@ -1,6 +1,7 @@
 #include "daemon/feed/job.h"
 
 #include "base/memory.h"
+#include "daemon/feed/mixing.h"
 #include "daemon/feed/render.h"
 
 #include <stdlib.h>
@@ -84,6 +85,27 @@ static void render_slice(struct task *task, unsigned thread)
                                                               slice->end, thread, &slice->error);
 }
 
+static void mix_slice(struct task *task, unsigned thread)
+{
+    struct slice *slice = CONTAINER_OF(task, struct slice, task);
+    const struct job *job = slice->job;
+    const struct share share = {(uint64_t)(slice - job->slices), job->mixing_slices};
+    slice->failed = !job->is_abandoned && !mix_group(&job->group, share, thread, &slice->error);
+}
+
+/* A batch's rows may have been rendered by several threads, so this waits for them all. */
+static void begin_mixing(struct job *job)
+{
+    struct device *device = job->group.plan->device;
+    job->mixing_slices =
+        device_is_host(device) ? MIN(job->slice_count, pool_threads(device->pool)) : 1;
+    job->slices_left = job->mixing_slices;
+    for (size_t index = 0; index < job->mixing_slices; index++) {
+        job->slices[index].task.run = mix_slice;
+        pool_submit(device->pool, &job->slices[index].task);
+    }
+}
+
 static void slice_rendered(struct task *task)
 {
     struct slice *slice = CONTAINER_OF(task, struct slice, task);
@@ -96,6 +118,9 @@ static void slice_rendered(struct task *task)
     }
     if (job->group.error.code) {
         fail_job(job);
+    } else if (job->group.plan->mixer.count && !job->mixing_slices) {
+        begin_mixing(job);
+        return;
     } else {
         enter_stage(job, STAGE_FINISHED);
     }
@@ -132,6 +157,7 @@ static void begin_rendering(struct job *job)
         return;
     }
     enter_stage(job, STAGE_RENDER);
+    job->slice_count = count;
     job->slices_left = count;
     for (size_t index = 0; index < count; index++) {
         struct slice *slice = &job->slices[index];

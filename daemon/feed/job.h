@@ -42,6 +42,8 @@ struct job {
     struct growth growth;
     struct setback setback;
     struct slice *slices;
+    size_t slice_count;
+    size_t mixing_slices; /* 0 until it mixes */
     size_t slices_left;
 
     struct job *prev;

@@ -1,8 +1,8 @@
 #include "daemon/feed/plan.h"
 
 #include "base/memory.h"
+#include "daemon/feed/landmarks.h"
 #include "daemon/feed/population.h"
-#include "daemon/feed/transforms/transform.h"
 #include "proto/messages.h"
 
 #include <inttypes.h>
@@ -84,6 +84,7 @@ static bool add_field(struct plan *plan, const struct member *member, struct err
     }
     size_t field = plan->field_count++;
     plan->names[field] = member->name;
+    plan->guides[field] = field;
     plan->columns[field] = member->column;
     plan->stored_bytes =
         MIN(plan->stored_bytes + column_stored_row_bytes(member->column), SIZE_LIMIT);
@@ -98,7 +99,9 @@ static bool read_fields(struct plan *plan, const Gpufeed__Feed *request, struct 
     plan->names = allocate(table->member_count, sizeof *plan->names, error);
     plan->columns = allocate(table->member_count, sizeof(struct column *), error);
     plan->recipes = allocate(table->member_count, sizeof *plan->recipes, error);
-    if (!plan->names || !plan->columns || !plan->recipes) {
+    plan->guides = allocate(table->member_count, sizeof *plan->guides, error);
+    plan->landmarks = allocate(table->member_count, sizeof(struct landmarks *), error);
+    if (!plan->names || !plan->columns || !plan->recipes || !plan->guides || !plan->landmarks) {
         return false;
     }
     size_t count = request->n_fields ? request->n_fields : table->member_count;
@@ -121,28 +124,78 @@ static bool read_fields(struct plan *plan, const Gpufeed__Feed *request, struct 
     return true;
 }
 
+static bool find_transformed(const struct plan *plan, const char *name, size_t *field,
+                             struct error *error)
+{
+    if (!table_member(plan->table, name, error)) {
+        return fail_within(error, "transforms");
+    }
+    *field = find_field(plan, name);
+    return *field < plan->field_count ||
+           fail(error, ERROR_INVALID, "field '%s' has transforms but is not among fields", name);
+}
+
+static bool add_transform(struct plan *plan, struct chain *chains, const Gpufeed__Transform *given,
+                          struct error *error)
+{
+    size_t field = 0;
+    size_t leader = 0;
+    if (!find_transformed(plan, given->field, &field, error) ||
+        !find_transformed(plan, *given->leader ? given->leader : given->field, &leader, error)) {
+        return false;
+    }
+    /* A leader's first mask guides it. */
+    plan->guides[leader] = plan->guides[leader] == leader ? field : plan->guides[leader];
+    return chain_add(&chains[field], given, leader == field ? NULL : &plan->recipes[leader],
+                     error) ||
+           fail_within(error, "field '%s'", given->field);
+}
+
+static bool finish_field(struct plan *plan, struct chain *chain, size_t field, struct error *error)
+{
+    const struct recipe *recipe = &plan->recipes[field];
+    if (recipe->leader && recipe->leader->leader) {
+        return fail(error, ERROR_INVALID, "it is a mask of '%s', which is a mask itself",
+                    recipe->leader->field);
+    }
+    if (!chain_finish(chain, error)) {
+        return false;
+    }
+    if (!recipe->wants_landmarks) {
+        return true;
+    }
+    const size_t guide =
+        plan->guides[recipe->leader ? recipe->leader - plan->recipes : (ptrdiff_t)field];
+    plan->guides[field] = guide;
+    if (!plan->recipes[guide].wants_landmarks) {
+        return fail(error, ERROR_INVALID, "RandomForegroundCrop: the mask '%s' must have it too",
+                    plan->names[guide]);
+    }
+    if (!plan->landmarks[guide]) {
+        plan->landmarks[guide] =
+            landmarks_create(plan->columns[guide], plan->table->length, host_ledger(plan), error);
+    }
+    return plan->landmarks[guide] != NULL;
+}
+
 static bool read_transforms(struct plan *plan, const Gpufeed__Feed *request, struct error *error)
 {
-    for (size_t index = 0; index < request->n_transforms; index++) {
-        const Gpufeed__Transform *given = request->transforms[index];
-        if (!table_member(plan->table, given->field, error)) {
-            return fail_within(error, "transforms");
-        }
-        size_t field = find_field(plan, given->field);
-        if (field == plan->field_count) {
-            return fail(error, ERROR_INVALID, "field '%s' has transforms but is not among fields",
-                        given->field);
-        }
-        if (!transform_add(&plan->recipes[field], given, error)) {
-            return fail_within(error, "field '%s'", given->field);
-        }
+    struct chain *chains = allocate(plan->field_count, sizeof *chains, error);
+    bool is_sound = chains != NULL;
+    for (size_t field = 0; is_sound && field < plan->field_count; field++) {
+        chains[field].recipe = &plan->recipes[field];
     }
-    for (size_t field = 0; field < plan->field_count; field++) {
-        if (!recipe_finish(&plan->recipes[field], error)) {
-            return fail_within(error, "field '%s'", plan->names[field]);
-        }
+    for (size_t index = 0; is_sound && index < request->n_transforms; index++) {
+        is_sound = add_transform(plan, chains, request->transforms[index], error);
     }
-    return true;
+    is_sound = is_sound &&
+               mixer_initialize(&plan->mixer, request, plan->recipes, plan->field_count, error);
+    for (size_t field = 0; is_sound && field < plan->field_count; field++) {
+        is_sound = finish_field(plan, &chains[field], field, error) ||
+                   fail_within(error, "field '%s'", plan->names[field]);
+    }
+    free(chains);
+    return is_sound;
 }
 
 /* Adds up a sample's output, and refuses a batch that no emptying of the budget would admit. */
@@ -191,8 +244,12 @@ static uint64_t limit_group(const struct plan *plan, uint64_t group)
     group = MIN(group, GROUP_BATCHES_MAX);
     group = MIN(group, MAX(order_batches(&plan->order), GROUP_BATCHES_FOR_SHORT_EPOCHS));
     group = MIN(group, batches_in(plan, GROUP_SAMPLES_MAX, plan->field_count));
-    group = MIN(group, batches_in(plan, GROUP_BYTES_MAX, plan->sample_bytes));
-    /* What no cache takes waits in host memory until its group is made. */
+    return MIN(group, batches_in(plan, GROUP_BYTES_MAX, plan->sample_bytes));
+}
+
+/* What no cache takes waits in host memory until its group is made. */
+static uint64_t limit_transit(const struct plan *plan, uint64_t group)
+{
     return MIN(group, batches_in(plan, host_ledger(plan)->budget / 32, plan->stored_bytes));
 }
 
@@ -201,7 +258,7 @@ static void size_groups(struct plan *plan, uint32_t prefetch)
     const struct device *device = plan->device;
     uint64_t wanted = MAX(divide_up(device->group_samples, plan->order.batch_size),
                           batches_in(plan, device->group_bytes, plan->sample_bytes));
-    uint64_t group = limit_group(plan, wanted);
+    uint64_t group = limit_transit(plan, limit_group(plan, wanted));
 
     /* Leave as much as is taken, so that the next loader finds room too. */
     uint64_t room = MIN(ledger_room(&device->ledger, FOR_WORK), ledger_room(plan->quota, FOR_WORK));
@@ -215,8 +272,10 @@ static void size_groups(struct plan *plan, uint32_t prefetch)
 
     /* A CPU gains nothing from larger groups, which only leave its cache. */
     bool may_widen = !prefetch && !plan->glance && !device_is_host(device);
-    uint64_t wide_window = WIDE_WINDOW_GROUPS * limit_group(plan, WIDE_GROUP_GROWTH * wanted);
-    wide_window = may_widen ? MIN(wide_window, window_max) : 0;
+    bool fits = plan->stored_bytes <= device->ledger.budget / 2 / plan->order.population.count;
+    uint64_t wide_group = limit_group(plan, WIDE_GROUP_GROWTH * wanted);
+    wide_group = fits ? wide_group : limit_transit(plan, wide_group);
+    uint64_t wide_window = may_widen ? MIN(WIDE_WINDOW_GROUPS * wide_group, window_max) : 0;
     plan->window_size_max = (uint32_t)MAX(plan->window_size, wide_window);
 }
 
@@ -265,7 +324,9 @@ void plan_destroy(struct plan *plan)
     }
     for (size_t field = 0; field < plan->field_count; field++) {
         recipe_finalize(&plan->recipes[field]);
+        landmarks_destroy(plan->landmarks[field]);
     }
+    mixer_finalize(&plan->mixer);
     if (plan->table) {
         population_finalize(&plan->order.population, host_ledger(plan));
     }
@@ -273,5 +334,7 @@ void plan_destroy(struct plan *plan)
     free((void *)plan->names);
     free((void *)plan->columns);
     free(plan->recipes);
+    free(plan->guides);
+    free((void *)plan->landmarks);
     free(plan);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/cache/table.h"
+#include "daemon/feed/mixer.h"
 #include "daemon/feed/order.h"
 #include "daemon/feed/recipe.h"
 #include "proto/gpufeed.pb-c.h"
@@ -28,6 +29,9 @@ struct plan {
     const char **names;
     struct column **columns;
     struct recipe *recipes;
+    size_t *guides;               /* the field whose foreground a field's crop seeks */
+    struct landmarks **landmarks; /* of each such guide; NULL for other fields */
+    struct mixer mixer;
 
     uint64_t stored_bytes;    /* read for one sample that is not cached, on average */
     uint64_t sample_bytes;    /* written for one sample; a guess if shapes vary */

@@ -17,6 +17,8 @@ enum random_stream {
     STREAM_TRANSFORMS = 2,
     STREAM_WEIGHTED = 3,
     STREAM_STAND_INS = 4,
+    STREAM_MIX = 5,
+    STREAM_LANDMARKS = 6,
 };
 
 static inline uint64_t random_key(uint64_t seed, enum random_stream stream, uint64_t epoch)
@@ -33,6 +35,11 @@ static inline uint64_t random_bits(struct random *random)
 static inline double random_between(struct random *random, double low, double high)
 {
     return low + (high - low) * ((double)(random_bits(random) >> 11) * 0x1p-53);
+}
+
+static inline bool random_chance(struct random *random, double probability)
+{
+    return random_between(random, 0, 1) < probability;
 }
 
 /* In [0, count). Its bias is at most count / 2^64. */

@@ -1,102 +1,139 @@
 /*
  * A recipe is one field's chain of transforms, compiled into as few passes over memory as give the
- * same result. A pass is one kernel: geometry, then a change of type and an affine map, then
- * layout. Transforms build it through the recipe_add functions. After recipe_finish it never
- * changes.
+ * same result. A pass does its steps, which differ from sample to sample, then a change of type and
+ * an affine map, and then lays out the result. Transforms build a recipe through fuse.h. After
+ * recipe_finish it never changes, and trace.h follows a sample through it.
  */
 #pragma once
 
 #include "base/error.h"
-#include "daemon/feed/geometry.h"
+#include "daemon/feed/canvas.h"
 #include "daemon/feed/random.h"
 
 enum {
-    PASSES_MAX = 8,
+    PASSES_MAX = 16,
     STEPS_MAX = 32,
-    STEP_SETTINGS_BYTES = 64,
-    /* Kernels index a sample with 32 bits, and place filter taps with a float. */
-    TRANSFORMED_ELEMENTS_MAX = 1 << 30,
-    IMAGE_SIDE_MAX = 1 << 16,
+    STEP_SETTINGS_BYTES = 128,
+    GATES_MAX = 4,
+    CLASSES_MAX = 1 << 20,
 };
 
-/* Changes one sample's geometry. It may run on any thread, any number of times. */
-typedef void step_function(const void *settings, struct geometry *geometry, struct random *random);
+/* It may run on any thread, any number of times. */
+typedef void step_function(const void *settings, struct canvas *canvas, struct random *random);
+
+/* Sets one transform's random choices apart from all others of the sample. */
+struct draw {
+    uint64_t field_key;
+    uint64_t number;
+};
+
+/* The RandomApplys around a step. It runs only if all let it. */
+struct gates {
+    size_t count;
+    struct draw draws[GATES_MAX];
+    double probabilities[GATES_MAX];
+};
 
 struct step {
+    const char *name;
     step_function *apply;
+    struct draw draw;
+    struct gates gates;
     _Alignas(double) unsigned char settings[STEP_SETTINGS_BYTES];
 };
 
-/* What a step does, which decides what it can share a pass with. */
-enum step_kind {
-    STEP_FLIPS,
-    STEP_CROPS,   /* and may pad */
-    STEP_RESIZES, /* after a crop that stays within the image */
+enum pass_kind {
+    PASS_REMAP,
+    PASS_RESAMPLE,
+    PASS_EFFECTS,
+    PASS_ERASE, /* in the output of the pass before it */
+    PASS_STANDARDIZE,
+    PASS_MOMENTS,
+};
+
+/* What a pass does so far, which decides what else it can take on. */
+enum deed {
+    DEED_FLIPS = 1 << 0,
+    DEED_PADS = 1 << 1,
+    DEED_RESIZES = 1 << 2,
+    DEED_SURVEYS = 1 << 3,
+    DEED_CLIPS = 1 << 4,
+    DEED_CONVERTS = 1 << 5,
+    DEED_MAPS = 1 << 6,
+    DEED_TELLS_CHANNELS = 1 << 7, /* so its pixels are the last axis, no more and no less */
+    DEED_CHANGES_CHANNELS = 1 << 8,
+    DEED_RESHAPES = 1 << 9,
 };
 
 struct pass {
-    struct shape input;
+    enum pass_kind kind;
+    unsigned deeds;
+    struct shape input; /* SIZE_VARIES means as the picture or the last pass has it */
+    bool is_image;
+    uint32_t rank; /* the axes of its canvas; 0 takes a sample as one row of pixels */
     size_t first_step;
     size_t step_count;
-    bool resamples;
-    bool may_pad;
-    bool converts;
-    bool is_flat; /* takes a sample as one row of pixels, not as an image */
+    int32_t tint_count; /* at most */
 
-    struct render render; /* its `affine` and sizes are for the launcher to fill in */
+    struct render render; /* its pointers and sizes are for the launcher to fill in */
+    uint64_t pixel_elements;
     struct affine *affine;
     size_t affine_count;
+    double *fill;
+    size_t fill_count;
+};
 
-    /* The input as the kernel sees it. SIZE_VARIES means as the picture or the last pass has it. */
-    int32_t width;
-    int32_t height;
-    uint64_t pixel_elements;
+enum channel_order {
+    CHANNELS_LAST,
+    CHANNELS_FIRST,
+    CHANNELS_FIRST_BY_STRIDES, /* and last in memory */
 };
 
 struct recipe {
+    const char *field;
     struct shape stored;
-    bool is_unaligned; /* samples lie at any element, so not even a plain copy can do without a pass
-                        */
+    bool is_unaligned;  /* samples lie at any element, so even a plain copy takes a pass */
     struct shape shape; /* of the output so far, with channels last */
-    bool channels_first;
-    uint64_t key; /* sets this field's random choices apart from other fields' */
+    enum channel_order channel_order;
+    bool may_refuse; /* some samples */
 
-    struct pass passes[PASSES_MAX];
-    size_t pass_count; /* 0 means that rows are copied as they are */
-    struct step steps[STEPS_MAX];
+    /* A mask has the random choices of its leader, whose first axes must be of its own sizes. */
+    const struct recipe *leader;
+    uint32_t shared_rank;
+    bool is_fitted; /* by a first step that gives any sample one size */
+    bool wants_landmarks;
+
+    struct pass *passes; /* none means that rows are copied as they are */
+    size_t pass_count;
+    size_t pass_capacity;
+    size_t writer;     /* the pass that writes the output */
+    size_t first_wide; /* the pass that pads a sample to its batch's longest */
+    struct step *steps;
     size_t step_count;
+    size_t step_capacity;
 };
 
 void recipe_initialize(struct recipe *recipe, const char *field, const struct shape *stored);
 void recipe_finalize(struct recipe *recipe);
 
-/* Adds a geometric step. The caller then sets the height and width in `recipe->shape`. */
-MUST_CHECK bool recipe_add_step(struct recipe *recipe, enum step_kind kind, step_function *apply,
-                                const void *settings, size_t settings_bytes, struct error *error);
-
-/* Multiplies by `factor` and changes the type. */
-MUST_CHECK bool recipe_add_conversion(struct recipe *recipe, enum dtype dtype, double factor,
-                                      struct error *error);
-
-/* Maps x to (x - shift) * scale. `count` is 1 or the size of the last axis. */
-MUST_CHECK bool recipe_add_affine(struct recipe *recipe, const struct affine *maps, size_t count,
-                                  struct error *error);
-
 MUST_CHECK bool recipe_finish(struct recipe *recipe, struct error *error);
 
-/*
- * Works out each pass's geometry for one sample. `picture` counts only if the stored shape varies,
- * and the `elements` of the output only if it is padded.
- */
-void recipe_place(const struct recipe *recipe, const struct picture *picture, uint64_t sample_key,
-                  uint64_t elements, struct geometry geometries[PASSES_MAX]);
+/* Whether the output's samples are padded to the longest of their batch. */
+bool recipe_pads(const struct recipe *recipe);
+
+/* Whether samples so far are (height, width) or (height, width, channels). */
+bool recipe_has_images(const struct recipe *recipe);
 
 /* Whether recipe_measure can tell different things for different samples. */
 bool recipe_varies(const struct recipe *recipe);
 
+/* Fails if a mask of that shape is not of its leader's sizes. Sizes that vary are passed over. */
+MUST_CHECK bool recipe_check_mask(const struct recipe *mask, const struct shape *own,
+                                  const struct shape *leaders, struct error *error);
+
 /* The output's shape and layout, where it is the same for every sample. */
 struct shape recipe_output(const struct recipe *recipe);
 
-/* The same for one sample. Fails if some pass would make it too large. */
+/* The same for one sample. Fails if a step refuses it, or it would be too large for some pass. */
 MUST_CHECK bool recipe_measure(const struct recipe *recipe, const struct picture *picture,
                                uint64_t sample_key, struct shape *output, struct error *error);

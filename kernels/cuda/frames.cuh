@@ -1,8 +1,7 @@
 #pragma once
 
 #include "kernels/cuda/grid.h"
-
-constexpr uint32_t WHOLE_WARP = 0xffffffff;
+#include "kernels/cuda/warp.cuh"
 
 extern "C" __global__ void frames_list(const launch launch)
 {
@@ -11,17 +10,6 @@ extern "C" __global__ void frames_list(const launch launch)
          frame < frames_in(&launch.expansion.framing, job.bytes); frame += gridDim.y * blockDim.x) {
         frame_list(&launch.expansion, &job, frame);
     }
-}
-
-/* The sum over this lane and those before it. */
-template <typename Sum> static __device__ Sum sum_up_to_lane(Sum sum)
-{
-    UNROLL
-    for (uint32_t distance = 1; distance < BLOCK_WIDTH; distance *= 2) {
-        Sum earlier = __shfl_up_sync(WHOLE_WARP, sum, distance);
-        sum += threadIdx.x >= distance ? earlier : 0;
-    }
-    return sum;
 }
 
 /* A warp goes through a frame, each lane taking 16 bytes in turn. */

@@ -10,6 +10,8 @@ enum {
     BLOCK_HEIGHT = BLOCK_THREADS / BLOCK_WIDTH,
     /* The loads that a gathering thread has in flight at once. */
     GATHER_DEPTH = 4,
+    REMAP_BAND_ROWS = 16,
+    SURVEY_WARPS = 16,
 };
 
 enum function {
@@ -18,8 +20,16 @@ enum function {
     FUNCTION_JPEG_COLOUR,
     FUNCTION_JPEG_INDEX,
     FUNCTION_REMAP,
+    FUNCTION_MOVE, /* bytes; the next three move elements of 2, 4 and 8 */
+    FUNCTION_CONVERT_BANDS = FUNCTION_MOVE + 4,
     FUNCTION_RESAMPLE,
     FUNCTION_RESAMPLE_RGB,
+    FUNCTION_SURVEY,
+    FUNCTION_EFFECTS,
+    FUNCTION_ERASE,
+    FUNCTION_SUMS,
+    FUNCTION_MOMENTS,
+    FUNCTION_MIX,
     FUNCTION_FRAMES_LIST,
     FUNCTION_FRAMES_UNDO,
     FUNCTION_DIGEST,

@@ -1,8 +1,12 @@
 /* All GPU kernels, as one module. */
 #include "kernels/cuda/digest.cuh"
+#include "kernels/cuda/effects.cuh"
 #include "kernels/cuda/frames.cuh"
 #include "kernels/cuda/gather.cuh"
 #include "kernels/cuda/jpeg.cuh"
 #include "kernels/cuda/jpeg_index.cuh"
+#include "kernels/cuda/mixing.cuh"
+#include "kernels/cuda/moments.cuh"
 #include "kernels/cuda/patch.cuh"
+#include "kernels/cuda/remap.cuh"
 #include "kernels/cuda/render.cuh"

@@ -26,5 +26,11 @@ MUST_CHECK bool host_launch(const struct launch *launch, struct error *error);
 void host_jpeg_blocks(const struct jpeg_job *job);
 void host_jpeg_colour(const struct jpeg_job *job);
 void host_remap(const struct render *render, const struct render_job *job);
+void host_survey(const struct render *render, const struct render_job *job);
+void host_effects(const struct render *render, const struct render_job *job);
+void host_erase(const struct render *render, const struct render_job *job);
+void host_sums(const struct render *render, const struct render_job *job);
+void host_moments(const struct render *render, const struct render_job *job);
+void host_mix(const struct mix_job *job);
 MUST_CHECK bool host_resample(const struct render *render, const struct render_job *job,
                               struct error *error);

@@ -35,8 +35,13 @@ static void digest(const struct digest *digest)
     *digest->sum += sum;
 }
 
-static bool run_image_job(const struct launch *launch, uint32_t index, struct error *error)
+static bool run_job(const struct launch *launch, uint32_t index, struct error *error)
 {
+    static void (*const renderers[KERNEL_COUNT])(const struct render *,
+                                                 const struct render_job *) = {
+        [KERNEL_REMAP] = host_remap, [KERNEL_SURVEY] = host_survey, [KERNEL_EFFECTS] = host_effects,
+        [KERNEL_ERASE] = host_erase, [KERNEL_SUMS] = host_sums,     [KERNEL_MOMENTS] = host_moments,
+    };
     const struct jpeg_job *jpeg_jobs = launch->jobs;
     const struct render_job *render_jobs = launch->jobs;
     switch (launch->kernel) {
@@ -46,11 +51,14 @@ static bool run_image_job(const struct launch *launch, uint32_t index, struct er
     case KERNEL_JPEG_COLOUR:
         host_jpeg_colour(&jpeg_jobs[index]);
         return true;
-    case KERNEL_REMAP:
-        host_remap(&launch->render, &render_jobs[index]);
+    case KERNEL_MIX:
+        host_mix((const struct mix_job *)launch->jobs + index);
         return true;
-    default:
+    case KERNEL_RESAMPLE:
         return host_resample(&launch->render, &render_jobs[index], error);
+    default:
+        renderers[launch->kernel](&launch->render, &render_jobs[index]);
+        return true;
     }
 }
 
@@ -65,7 +73,7 @@ bool host_launch(const struct launch *launch, struct error *error)
         return true;
     }
     for (uint32_t index = 0; index < launch->job_count; index++) {
-        if (!run_image_job(launch, index, error)) {
+        if (!run_job(launch, index, error)) {
             return false;
         }
     }

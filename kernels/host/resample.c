@@ -28,15 +28,6 @@ struct columns {
 
 /* ---- Taps ---- */
 
-static float normaliser(const struct taps *taps)
-{
-    float sum = 0;
-    for (int32_t tap = taps->begin; tap < taps->end; tap++) {
-        sum += tap_weight(taps, (float)tap);
-    }
-    return sum > 0 ? 1 / sum : 0;
-}
-
 static void measure_columns(struct columns *columns, const struct axis *axis)
 {
     columns->begin = axis->length;
@@ -64,9 +55,9 @@ static bool columns_create(struct columns *columns, const struct render_job *job
     for (int32_t x = axis->visible_begin; x < axis->visible_end; x++) {
         const struct taps taps = axis_taps(axis, x);
         float *weight = columns->weights + (ptrdiff_t)x * columns->most;
-        float scale = normaliser(&taps);
+        float scale = taps_normaliser(axis->interpolation, &taps);
         for (int32_t tap = taps.begin; tap < taps.end; tap++) {
-            *weight++ = tap_weight(&taps, (float)tap) * scale;
+            *weight++ = tap_weight_by(axis->interpolation, &taps, (float)tap) * scale;
         }
         columns->firsts[x] = (taps.begin - columns->begin) * job->pixel_stride;
         columns->counts[x] = taps.end - taps.begin;
@@ -127,13 +118,13 @@ static void blend_rows(enum dtype type, const struct render_job *job, const stru
     if (down.begin >= down.end) {
         memset(blend, 0, (size_t)count * sizeof *blend);
     }
-    float scale = normaliser(&down);
+    float scale = taps_normaliser(job->y.interpolation, &down);
     for (int32_t tap = down.begin, rows = 0; tap < down.end; tap += rows) {
         bool is_first = tap == down.begin;
         rows = is_first && type == DTYPE_UINT8 ? lesser(down.end - tap, ROWS_AT_ONCE) : 1;
         float weights[ROWS_AT_ONCE] = {0};
         for (int32_t row = 0; row < rows; row++) {
-            weights[row] = tap_weight(&down, (float)(tap + row)) * scale;
+            weights[row] = tap_weight_by(job->y.interpolation, &down, (float)(tap + row)) * scale;
         }
         int32_t first = (job->y.start + tap) * job->row_stride +
                         (job->x.start + columns->begin) * job->pixel_stride;
@@ -284,8 +275,14 @@ static void resample_rows(const struct render *render, const struct render_job *
         blend_rows(render->source_type, job, columns, y, blend);
         (in_vectors ? filter_pixels : filter_elements)(columns, job->x.size, job->pixel_stride,
                                                        blend, row);
+        const int32_t stride = in_vectors ? LANES : job->pixel_stride;
+        for (int32_t index = 0;
+             render->interpolation == INTERPOLATE_BICUBIC && index < job->x.size * stride;
+             index++) {
+            row[index] = keep_in_range(render->source_type, row[index]);
+        }
         if (!is_colour || !finish_colour(render, job, y, row)) {
-            finish_elements(*render, *job, y, row, in_vectors ? LANES : job->pixel_stride);
+            finish_elements(*render, *job, y, row, stride);
         }
     }
 }

@@ -71,8 +71,8 @@ static void transforms_run_on_the_chosen_field_in_the_order_given(void **state)
     const gf_argument to_float = {"dtype", .text = "float32"};
     const gf_argument moments[] = {{"mean", (double[]){1}, 1, NULL},
                                    {"std", (double[]){2}, 1, NULL}};
-    const gf_transform chain[] = {{"label", "ToDtype", &to_float, 1},
-                                  {"label", "Normalize", moments, 2}};
+    const gf_transform chain[] = {{"label", "ToDtype", &to_float, 1, NULL},
+                                  {"label", "Normalize", moments, 2, NULL}};
     gf_loader *loader =
         create_loader(LOADER_OPTIONS(.batch_size = 3, .in_order = true, .device = device_of(state),
                                      .fields = (const char *[]){"label"}, .field_count = 1,

@@ -75,7 +75,7 @@ def test_lengths_follow_their_field(publish):
     assert_pads(gpufeed.open({"ids": renamed, "more": np.ones(10)}).loader(4), rows, "ids")
 
 
-def test_padded_rows_can_be_converted_but_not_cropped(publish, device):
+def test_padded_rows_can_be_converted_but_not_resized(publish, device):
     rows = make_rows(20, (3,), "uint16")
     dataset = publish({"text": ragged(rows)}, device=device)
     chain = [T.ToDtype("int64"), T.ToDtype("float32"), T.Normalize([1, 2, 3], [1, 2, 4])]
@@ -83,8 +83,8 @@ def test_padded_rows_can_be_converted_but_not_cropped(publish, device):
         expected = (padded([rows[index] for index in batch.indices]) - [1, 2, 3]) / [1, 2, 4]
         assert_same(batch["text"].numpy(), expected.astype(np.float32))
     with pytest.raises(gpufeed.ArgumentError) as caught:
-        dataset.loader(6, transforms={"text": [T.CenterCrop(2)]})
-    assert_says(caught, "CenterCrop", "(None, 3)")
+        dataset.loader(6, transforms={"text": [T.Resize(2)]})
+    assert_says(caught, "Resize", "(None, 3)")
 
 
 def test_longer_and_longer_batches_do_not_exhaust_the_slots(start_daemon):

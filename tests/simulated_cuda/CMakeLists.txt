@@ -1,7 +1,6 @@
-set(borrowed base/dtype.c base/error.c base/memory.c kernels/cuda/grid.c
-    kernels/host/jpeg_blocks.c kernels/host/jpeg_colour.c
-    kernels/host/launch.c kernels/host/remap.c kernels/host/resample.c)
+set(borrowed base/dtype.c base/error.c base/memory.c kernels/cuda/grid.c kernels/host/*.c)
 list(TRANSFORM borrowed PREPEND ${PROJECT_SOURCE_DIR}/)
+file(GLOB borrowed CONFIGURE_DEPENDS ${borrowed})
 
 add_library(simulated_cuda SHARED classic.c devices.c kernels.c memory.c streams.c ${borrowed})
 set_target_properties(simulated_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1

@@ -4,7 +4,10 @@
  */
 #include "kernels/host/kernels.h"
 #include "kernels/cuda/grid.h"
+#include "kernels/effects.h"
 #include "kernels/jpeg_index.h"
+#include "kernels/mixing.h"
+#include "kernels/moments.h"
 #include "tests/simulated_cuda/driver.h"
 #include "tests/simulated_cuda/frames.h"
 #include "tests/simulated_cuda/jpeg.h"
@@ -143,6 +146,32 @@ static int check_jpeg(cuda_context context, const struct launch *launch)
     return CUDA_OK;
 }
 
+/* What only some kernels' jobs point to. */
+static int check_details(cuda_context context, const struct launch *launch,
+                         const struct render_job *job)
+{
+    const struct render *render = &launch->render;
+    const enum kernel kernel = launch->kernel;
+    if (kernel == KERNEL_REMAP && job->outer) {
+        REQUIRE_READS(job->outer, sizeof *job->outer, 4);
+    }
+    if (kernel == KERNEL_SURVEY || kernel == KERNEL_EFFECTS) {
+        REQUIRE_READS(job->effects, sizeof *job->effects, 4);
+        if (job->effects->surveyed != NO_SURVEY) {
+            REQUIRE_WRITES(job->survey, sizeof *job->survey, 4);
+        }
+    }
+    if ((kernel == KERNEL_SUMS || kernel == KERNEL_MOMENTS) && source_pixels(job)) {
+        uint64_t count = (uint64_t)parts_of(source_pixels(job)) * (uint64_t)render->source_channels;
+        REQUIRE_WRITES(job->sums, count * sizeof *job->sums, 8);
+        REQUIRE(source_pixels(job) <= render->largest_source, CUDA_ILLEGAL_ADDRESS);
+    }
+    if (render->standardizes) {
+        REQUIRE_WRITES(job->own_affine, (uint64_t)render->channels * sizeof *job->own_affine, 8);
+    }
+    return CUDA_OK;
+}
+
 static int check_render(cuda_context context, const struct launch *launch)
 {
     const struct render_job *jobs = launch->jobs;
@@ -154,16 +183,37 @@ static int check_render(cuda_context context, const struct launch *launch)
     if (render->affine) {
         REQUIRE_READS(render->affine, channels * sizeof *render->affine, _Alignof(struct affine));
     }
-    for (const struct render_job *job = jobs; job < jobs + launch->job_count; job++) {
-        uint64_t elements = (uint64_t)job->x.size * (uint64_t)job->y.size * channels;
+    if (render->fill) {
+        REQUIRE_READS(render->fill, (uint64_t)render->source_channels * sizeof *render->fill, 8);
+    }
+    int result = CUDA_OK;
+    for (const struct render_job *job = jobs; !result && job < jobs + launch->job_count; job++) {
+        const bool is_sum = launch->kernel == KERNEL_SUMS || launch->kernel == KERNEL_MOMENTS;
+        const int32_t rows = launch->kernel == KERNEL_REMAP ? remap_rows(job) : job->y.size;
+        const uint64_t pixels = is_sum ? 1 : (uint64_t)job->x.size * (uint64_t)rows;
         if (job->jpeg) {
             REQUIRE_READS(job->jpeg, sizeof *job->jpeg, _Alignof(struct jpeg_job));
         } else {
-            REQUIRE_READS(job->source, source_unit, source_unit);
+            REQUIRE_READS(job->source, 1, source_unit);
         }
-        REQUIRE_WRITES(job->target, elements * target_unit, target_unit);
-        REQUIRE(job->x.size <= render->largest_width && job->y.size <= render->largest_height,
+        REQUIRE_WRITES(job->target, pixels * channels * target_unit, target_unit);
+        REQUIRE(job->x.size <= render->largest_width && rows <= render->largest_height,
                 CUDA_ILLEGAL_ADDRESS);
+        result = check_details(context, launch, job);
+    }
+    return result;
+}
+
+static int check_mix(cuda_context context, const struct launch *launch)
+{
+    const struct mix_job *jobs = launch->jobs;
+    REQUIRE_READS(jobs, launch->job_count * sizeof *jobs, _Alignof(struct mix_job));
+    for (const struct mix_job *job = jobs; job < jobs + launch->job_count; job++) {
+        const uint64_t unit = dtypes[job->type].size;
+        const uint64_t last = (uint64_t)mixed_offset(job, mixed_elements(job) - 1);
+        REQUIRE_WRITES(job->first, (job->samples - 1) * job->sample_bytes + (last + 1) * unit,
+                       unit);
+        REQUIRE(mixed_elements(job) <= launch->largest_mix, CUDA_ILLEGAL_ADDRESS);
     }
     return CUDA_OK;
 }
@@ -241,10 +291,20 @@ static bool simulate_job(const struct launch *launch, uint32_t index)
 int kernel_run(cuda_context context, const struct launch *launch)
 {
     static int (*const checks[KERNEL_COUNT])(cuda_context, const struct launch *) = {
-        [KERNEL_GATHER] = check_gather,      [KERNEL_JPEG_BLOCKS] = check_jpeg,
-        [KERNEL_JPEG_COLOUR] = check_jpeg,   [KERNEL_REMAP] = check_render,
-        [KERNEL_RESAMPLE] = check_render,    [KERNEL_DIGEST] = check_digest,
-        [KERNEL_JPEG_INDEX] = check_index,   [KERNEL_FRAMES_LIST] = check_frames,
+        [KERNEL_GATHER] = check_gather,
+        [KERNEL_JPEG_BLOCKS] = check_jpeg,
+        [KERNEL_JPEG_COLOUR] = check_jpeg,
+        [KERNEL_REMAP] = check_render,
+        [KERNEL_RESAMPLE] = check_render,
+        [KERNEL_DIGEST] = check_digest,
+        [KERNEL_JPEG_INDEX] = check_index,
+        [KERNEL_SURVEY] = check_render,
+        [KERNEL_EFFECTS] = check_render,
+        [KERNEL_ERASE] = check_render,
+        [KERNEL_SUMS] = check_render,
+        [KERNEL_MOMENTS] = check_render,
+        [KERNEL_MIX] = check_mix,
+        [KERNEL_FRAMES_LIST] = check_frames,
         [KERNEL_FRAMES_UNDO] = check_frames,
     };
     int result = checks[launch->kernel](context, launch);

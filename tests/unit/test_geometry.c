@@ -55,7 +55,7 @@ static void resize(struct chain *chain, int32_t length)
 {
     const struct chain before = *chain;
     double reduction = (double)before.length / length;
-    axis_resize(&chain->axis, length);
+    axis_resize(&chain->axis, length, INTERPOLATE_BILINEAR);
     chain->length = length;
     for (int32_t index = 0; index < length; index++) {
         double sum = 0;

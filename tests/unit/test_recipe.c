@@ -6,6 +6,7 @@ static const struct shape photograph = {DTYPE_UINT8, 3, {SIZE_VARIES, SIZE_VARIE
 static const struct shape thumbnail = {DTYPE_UINT8, 3, {32, 32, 3}};
 
 static struct recipe recipe;
+static struct chain chain;
 
 static int tear_down(void **state)
 {
@@ -16,6 +17,7 @@ static int tear_down(void **state)
 static void begin(struct shape stored)
 {
     recipe_initialize(&recipe, "image", &stored);
+    chain = (struct chain){.recipe = &recipe};
 }
 
 /* An argument's name and its one number or word. */
@@ -42,7 +44,7 @@ static bool add(char *name, struct setting first, struct setting second)
         arguments[index].numbers = &settings[index].number;
         transform.n_arguments++;
     }
-    return transform_add(&recipe, &transform, &error);
+    return chain_add(&chain, &transform, NULL, &error);
 }
 
 static bool sized(char *name, double size)
@@ -123,7 +125,47 @@ static void a_chain_with_no_resize_does_not_resample(void **state)
     begin(thumbnail);
     assert_succeeds(sized("CenterCrop", 28) && scale_to("float32") && normalize() && flip());
     assert_compiles_to(1, "(28, 28, 3)");
-    assert_false(recipe.passes[0].resamples);
+    assert_int_equal(recipe.passes[0].kind, PASS_REMAP);
+}
+
+static void the_full_training_chain_takes_two_passes_and_erases_in_place(void **state)
+{
+    begin(photograph);
+    assert_succeeds(sized("RandomResizedCrop", 224) && flip() &&
+                    add("TrivialAugmentWide", NONE, NONE) && scale_to("float32") && normalize() &&
+                    add("RandomErasing", NONE, NONE) && scale_to("bfloat16") && channels_first());
+    assert_compiles_to(3, "(3, 224, 224)");
+    assert_int_equal(recipe.writer, 1);
+    assert_int_equal(recipe.passes[1].render.target_type, DTYPE_BFLOAT16);
+    assert_int_equal(recipe.passes[2].kind, PASS_ERASE);
+}
+
+static void a_padded_crop_and_a_flip_take_one_pass(void **state)
+{
+    begin(thumbnail);
+    assert_succeeds(add("RandomCrop", (struct setting){"size", 32, NULL},
+                        (struct setting){"padding", 4, NULL}) &&
+                    flip() && scale_to("float32") && normalize() && channels_first());
+    assert_compiles_to(1, "(3, 32, 32)");
+    assert_false(recipe_varies(&recipe));
+}
+
+static void changes_of_colour_share_a_pass(void **state)
+{
+    begin(thumbnail);
+    assert_succeeds(add("ColorJitter", (struct setting){"contrast", 0.4, NULL},
+                        (struct setting){"hue", 0.1, NULL}) &&
+                    add("RandomGrayscale", NONE, NONE) && scale_to("float32") && normalize());
+    assert_compiles_to(1, "(32, 32, 3)");
+}
+
+static void a_patch_of_a_volume_is_cut_clipped_and_scaled_in_one_pass(void **state)
+{
+    begin((struct shape){DTYPE_INT16, 4, {SIZE_VARIES, SIZE_VARIES, SIZE_VARIES, 2}});
+    assert_succeeds(sized("RandomCrop", 96) && add("RandomFlip", NONE, NONE) &&
+                    add("Clip", (struct setting){"min", -1000, NULL}, NONE) &&
+                    scale_to("float32") && normalize() && channels_first());
+    assert_compiles_to(1, "(2, 96, 96, 96)");
 }
 
 static void each_resize_takes_a_pass(void **state)
@@ -183,9 +225,10 @@ static void an_image_that_would_be_too_large_is_refused(void **state)
 {
     begin(thumbnail);
     assert_succeeds(sized("Resize", 30000));
-    assert_fails(recipe_finish(&recipe, &error), ERROR_INVALID,
-                 "the transforms make an image of 30000 x 30000 x 3, past the limit of 1073741824 "
-                 "elements");
+    assert_fails(
+        recipe_finish(&recipe, &error), ERROR_INVALID,
+        "the transforms make a sample of shape (30000, 30000, 3), past the limit of 1073741824 "
+        "elements");
 }
 
 static void a_chain_has_a_limit_of_passes(void **state)
@@ -194,7 +237,7 @@ static void a_chain_has_a_limit_of_passes(void **state)
     for (int index = 0; index < PASSES_MAX; index++) {
         assert_succeeds(sized("Resize", 16));
     }
-    assert_fails(sized("Resize", 16), ERROR_INVALID, "Resize: the chain needs more than 8 passes");
+    assert_fails(sized("Resize", 16), ERROR_INVALID, "Resize: the chain needs more than 16 passes");
 }
 
 static void a_chain_has_a_limit_of_steps(void **state)
@@ -204,7 +247,7 @@ static void a_chain_has_a_limit_of_steps(void **state)
         assert_succeeds(flip());
     }
     assert_fails(flip(), ERROR_INVALID,
-                 "RandomHorizontalFlip: a chain has at most 32 geometric transforms");
+                 "RandomHorizontalFlip: a chain has at most 32 steps of geometry and colour");
 }
 
 #define TEST(name) cmocka_unit_test_teardown(name, tear_down)
@@ -218,6 +261,10 @@ int main(void)
         TEST(the_usual_training_chain_takes_one_pass),
         TEST(the_usual_evaluation_chain_takes_one_pass),
         TEST(a_chain_with_no_resize_does_not_resample),
+        TEST(the_full_training_chain_takes_two_passes_and_erases_in_place),
+        TEST(a_padded_crop_and_a_flip_take_one_pass),
+        TEST(changes_of_colour_share_a_pass),
+        TEST(a_patch_of_a_volume_is_cut_clipped_and_scaled_in_one_pass),
         TEST(each_resize_takes_a_pass),
         TEST(a_resize_of_floats_is_not_done_on_the_integers_before_them),
         TEST(padding_after_a_normalization_takes_a_pass_so_that_it_stays_zero),

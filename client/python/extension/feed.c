@@ -31,7 +31,8 @@ static bool parse_transform(PyObject *item, void *target, struct scratch **scrat
 {
     gf_transform *transform = target;
     PyObject *arguments = NULL;
-    if (!PyArg_ParseTuple(item, "yyO", &transform->field, &transform->name, &arguments)) {
+    if (!PyArg_ParseTuple(item, "yyOy", &transform->field, &transform->name, &arguments,
+                          &transform->leader)) {
         return false;
     }
     transform->arguments = parse_tuple(arguments, sizeof(gf_argument), parse_argument,
@@ -59,14 +60,15 @@ static bool parse_options(PyObject *tuple, gf_loader_options *options, struct sc
     int pad_last = 0;
     PyObject *fields = NULL;
     PyObject *transforms = NULL;
+    PyObject *mix = NULL;
     PyObject *stream = NULL;
     int classic = 0;
     PyObject *rows = NULL;
     Py_ssize_t weights_bytes = 0;
     int skip_bad = 0;
-    if (!PyArg_ParseTuple(tuple, "KpKppIIsOOIOpOy#Kp", &options->batch_size, &shuffle,
+    if (!PyArg_ParseTuple(tuple, "KpKppIIsOOOIOpOy#Kp", &options->batch_size, &shuffle,
                           &options->seed, &drop_last, &pad_last, &options->rank, &options->world,
-                          &options->device, &fields, &transforms, &options->prefetch, &stream,
+                          &options->device, &fields, &transforms, &mix, &options->prefetch, &stream,
                           &classic, &rows, &options->weights, &weights_bytes, &options->num_samples,
                           &skip_bad) ||
         !parse_rows(rows, options)) {
@@ -83,6 +85,8 @@ static bool parse_options(PyObject *tuple, gf_loader_options *options, struct sc
         parse_tuple(fields, sizeof(char *), parse_text, &options->field_count, scratch);
     options->transforms = parse_tuple(transforms, sizeof(gf_transform), parse_transform,
                                       &options->transform_count, scratch);
+    options->mix =
+        parse_tuple(mix, sizeof(gf_transform), parse_transform, &options->mix_count, scratch);
     return !PyErr_Occurred();
 }
 

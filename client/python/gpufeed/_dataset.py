@@ -13,15 +13,17 @@ from numpy.typing import NDArray
 
 from gpufeed import _core
 from gpufeed._array import Array, public_dtype
+from gpufeed._chains import Mixes, Transforms
 from gpufeed._checks import find_device
 from gpufeed._daemon import Daemon, connect
 from gpufeed._errors import ArgumentError, DaemonError, FieldError
 from gpufeed._field import Field
 from gpufeed._loader import Loader
 from gpufeed._names import Names
-from gpufeed._options import SHUFFLE_BY_DEFAULT, Shard, Transforms, loader_options
+from gpufeed._options import SHUFFLE_BY_DEFAULT, Shard, loader_options
 from gpufeed._rows import Rows, distinct, packed, pick_row, pick_rows, simplified
 from gpufeed._sampling import split_places
+from gpufeed._statistics import Stats, field_extremes, field_stats
 
 
 class FieldInfo(NamedTuple):
@@ -142,6 +144,15 @@ class Dataset:
         report: dict[str, Any] = json.loads(_core.load(self._open_handle(), rows, device))
         return report
 
+    def stats(self, field: str, *, scale: bool = False) -> Stats:
+        """The mean and the standard deviation of each channel, over all samples, without NaN.
+
+        Channels are the last axis, but samples of (height, width) have only one. With `scale`,
+        both are as after `ToDtype("float32", scale=True)`, ready for `Normalize(*stats)`.
+        """
+        self._check_field(field)
+        return field_stats(self, field, scale)
+
     def loader(
         self,
         batch_size: int,
@@ -152,6 +163,7 @@ class Dataset:
         pad_last: bool = False,
         fields: Sequence[str] | None = None,
         transforms: Transforms | None = None,
+        mix: Mixes | None = None,
         weights: Any = None,
         num_samples: int | None = None,
         shard: Shard = None,
@@ -171,7 +183,9 @@ class Dataset:
             drop_last: Leave out an epoch's incomplete last batch.
             pad_last: Fill it up with samples that `batch.valid` marks as false.
             fields: The fields to deliver; by default all.
-            transforms: A list of `gpufeed.transforms` for each field that has any.
+            transforms: A list of `gpufeed.transforms` for each field that has any. In a key of
+                several fields, those after the first are masks: they get its geometry alone.
+            mix: MixUp and CutMix. Each batch gets one of them, after `transforms`.
             weights: Draw with replacement, by a weight for each sample or a field that has them.
                 "balanced" makes all classes equally likely.
             num_samples: The length of an epoch, over all ranks; by default the dataset's.
@@ -197,6 +211,7 @@ class Dataset:
             pad_last=pad_last,
             fields=fields,
             transforms=transforms,
+            mix=mix,
             weights=weights,
             num_samples=num_samples,
             shard=shard,
@@ -230,6 +245,12 @@ class Dataset:
         subset._rows = rows
         subset._extremes = {}
         return subset
+
+    def _extremes_of(self, name: str) -> tuple[Any, Any]:
+        """With 0 among the values. Reads the whole field, once."""
+        if name not in self._extremes:
+            self._extremes[name] = field_extremes(self[name])
+        return self._extremes[name]
 
     def _is_padded(self, name: str) -> bool:
         shape = self._fields[name].shape

@@ -158,6 +158,12 @@ def prepare(framework: str | None, dataset: Dataset, options: Options) -> tuple[
         known = ", ".join(map(repr, _FRAMEWORKS))
         raise ArgumentError(f"framework must be {known} or None, not {framework!r}")
     route, substitutes = _FRAMEWORKS[framework](options.device)
+    strided = [link for link in options.transforms if b"last" in link.text(b"memory_format")]
+    if strided and framework == "tensorflow":
+        raise ArgumentError(
+            f"field {os.fsdecode(strided[0].field)!r}: ChannelsFirst: TensorFlow has no strided "
+            "tensors; leave out memory_format"
+        )
     if options.stream:
         route = route._replace(join=None)
     return route, retyped(options, dataset, framework, substitutes)

@@ -5,20 +5,19 @@ from __future__ import annotations
 import enum
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
+from gpufeed._chains import Link, Mixes, Transforms, chain_links, check_labels, mix_links
 from gpufeed._checks import field_names, find_device, whole
 from gpufeed._errors import ArgumentError
 from gpufeed._rows import packed
 from gpufeed._sampling import sample_weights
-from gpufeed.transforms import Argument, Transform
 
 if TYPE_CHECKING:
     from gpufeed._dataset import Dataset
 
 Shard = tuple[int, int] | Literal["auto"] | None
-Transforms = Mapping[str, Sequence[Transform]]
 
 LEGACY_DEFAULT_STREAM = 1
 _LARGEST_COUNT = 2**32 - 1
@@ -48,7 +47,8 @@ class Options(NamedTuple):
     world: int
     device: str
     fields: tuple[bytes, ...]
-    transforms: tuple[tuple[bytes, bytes, tuple[Argument, ...]], ...]
+    transforms: tuple[Link, ...]
+    mix: tuple[Link, ...]
     prefetch: int
     stream: int
     classic: bool
@@ -62,6 +62,16 @@ class Options(NamedTuple):
     def has_invalid_rows(self) -> bool:
         """Whether a batch may have padding or stand-ins."""
         return self.skips_bad or ((self.pad_last or self.world > 1) and not self.drop_last)
+
+    def narrowed(self, wanted: Sequence[str]) -> Options:
+        """With as few fields as leave those as they are."""
+        kept = dict.fromkeys(self.fields if self.mix else map(os.fsencode, wanted))
+        pairs = [(link.field, link.leader) for link in self.transforms if link.leader]
+        kept.update({leader: None for mask, leader in pairs if mask in kept})
+        # A mask may guide its leader's crop.
+        kept.update({mask: None for mask, leader in pairs if leader in kept})
+        transforms = tuple(link for link in self.transforms if link.field in kept)
+        return self._replace(fields=tuple(kept), transforms=transforms)
 
     def sampling(self) -> str | None:
         """Tells one choice of samples, weights and epoch length from another."""
@@ -93,30 +103,6 @@ def _shard(shard: Shard) -> tuple[int, int]:
         raise ArgumentError(f'shard must be (rank, world) or "auto", not {shard!r}')
     world = whole("the world of shard", shard[1], 1, _LARGEST_COUNT)
     return whole("the rank of shard", shard[0], 0, world - 1), world
-
-
-def _chain(field: str, chain: Any) -> list[Transform]:
-    steps = list(chain) if isinstance(chain, list | tuple) else [chain]
-    for step in steps:
-        if not isinstance(step, Transform):
-            raise ArgumentError(
-                f"field {field!r}: {step!r} is not one of gpufeed.transforms, which run in the "
-                "daemon; use those, and loader.map(function) for code of your own"
-            )
-    return steps
-
-
-def _transforms(
-    dataset: Dataset, transforms: Transforms | None
-) -> tuple[tuple[bytes, bytes, tuple[Argument, ...]], ...]:
-    if transforms is not None and not isinstance(transforms, Mapping):
-        example = next(iter(dataset.fields))
-        raise ArgumentError(f"transforms are given by field, as in {{{example!r}: [...]}}")
-    return tuple(
-        (dataset._check_field(field), step.name.encode(), step.arguments())
-        for field, chain in (transforms or {}).items()
-        for step in _chain(field, chain)
-    )
 
 
 def _fields(dataset: Dataset, fields: Sequence[str] | None) -> tuple[bytes, ...]:
@@ -163,6 +149,7 @@ def loader_options(
     pad_last: bool,
     fields: Sequence[str] | None,
     transforms: Transforms | None,
+    mix: Mixes | None,
     weights: Any,
     num_samples: int | None,
     shard: Shard,
@@ -178,6 +165,10 @@ def loader_options(
         raise ArgumentError(f'on_error must be "raise" or "skip", not {on_error!r}')
     rank, world = _shard(shard)
     epoch = len(dataset) if num_samples is None else whole("num_samples", num_samples, 1)
+    names = _fields(dataset, fields)
+    links = chain_links(dataset, transforms)
+    mixes = mix_links(dataset, list(map(os.fsdecode, names)), mix)
+    check_labels(dataset, links + mixes)
     return Options(
         batch_size=whole("batch_size", batch_size, 1),
         shuffle=shuffle if shuffle is SHUFFLE_BY_DEFAULT else bool(shuffle),
@@ -187,8 +178,9 @@ def loader_options(
         rank=rank,
         world=world,
         device=find_device(device),
-        fields=_fields(dataset, fields),
-        transforms=_transforms(dataset, transforms),
+        fields=names,
+        transforms=links,
+        mix=mixes,
         prefetch=0 if prefetch is None else whole("prefetch", prefetch, 1, _LARGEST_COUNT),
         stream=_stream(stream),
         classic=ipc == "classic",

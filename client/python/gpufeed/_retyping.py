@@ -4,39 +4,26 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gpufeed._chains import link
 from gpufeed._errors import ArgumentError
 from gpufeed._options import Options
-from gpufeed.transforms import ToDtype
 
 if TYPE_CHECKING:
     from gpufeed._dataset import Dataset
 
-_CHECKED_BYTES = 64 << 20
-
 
 def output_dtype(options: Options, dataset: Dataset, field: str) -> str:
     dtype = str(dataset.fields[field].dtype)
-    for target, name, arguments in options.transforms:
-        if target == os.fsencode(field) and name == b"ToDtype":
-            dtype = next((text.decode() for key, _, text in arguments if key == b"dtype"), dtype)
-    return dtype
-
-
-def _extremes(dataset: Dataset, name: str) -> tuple[Any, Any]:
-    """Reads the whole field, once for each open dataset."""
-    if name not in dataset._extremes:
-        field = dataset[name]
-        step = max(_CHECKED_BYTES // max(field[0].nbytes, 1), 1)
-        ends = [
-            (piece.min(initial=0).item(), piece.max(initial=0).item())
-            for piece in (field[row : row + step].numpy() for row in range(0, len(field), step))
-        ]
-        dataset._extremes[name] = min(low for low, _ in ends), max(high for _, high in ends)
-    return dataset._extremes[name]
+    name = os.fsencode(field)
+    for step in options.transforms:
+        if step.field == name and not step.leader:
+            dtype = "float32" if step.name == b"OneHot" else step.text(b"dtype").decode() or dtype
+    is_mixed = any(mix.text(b"labels_getter") == name for mix in options.mix)
+    return "float32" if is_mixed and dtype not in ("float16", "bfloat16") else dtype
 
 
 def check_fit(dataset: Dataset, field: str, dtype: str, framework: str) -> None:
@@ -44,7 +31,7 @@ def check_fit(dataset: Dataset, field: str, dtype: str, framework: str) -> None:
     if np.dtype(dtype).kind == "f" or isinstance(stored, str) or np.can_cast(stored, dtype):
         return
     limits = np.iinfo(np.dtype(dtype).name)
-    for value in _extremes(dataset, field):
+    for value in dataset._extremes_of(field):
         if not limits.min <= value <= limits.max:
             raise ArgumentError(
                 f"field {field!r} has the value {value}, which does not fit the {dtype} that "
@@ -67,5 +54,5 @@ def retyped(
         if substitute != dtype:
             if not np.can_cast(dtype, substitute):
                 check_fit(dataset, field, substitute, framework)
-            added.append((os.fsencode(field), b"ToDtype", ToDtype(substitute).arguments()))
+            added.append(link(field, "ToDtype", {"dtype": substitute}))
     return options._replace(transforms=(*options.transforms, *added))

@@ -1,29 +1,27 @@
-#include "daemon/feed/transforms/transform.h"
+#include "daemon/feed/transforms/cut.h"
 
 /* torchvision puts an odd pixel of padding at the end, and rounds a crop's offset to even. */
-static void crop_middle(struct axis *axis, int32_t size)
+static void apply(const void *opaque, struct canvas *canvas, struct random *random)
 {
-    int32_t excess = axis->size - size;
-    axis_crop(axis, excess < 0 ? excess / 2 : (int32_t)nearbyint(excess / 2.0), size);
+    const struct cut *cut = opaque;
+    for (uint32_t axis = 0; axis < cut->rank; axis++) {
+        if (cut->has_axis[axis]) {
+            int32_t excess = canvas->axes[axis].size - cut->sizes[axis];
+            axis_crop(&canvas->axes[axis],
+                      excess < 0 ? excess / 2 : (int32_t)nearbyint(excess / 2.0), cut->sizes[axis]);
+        }
+    }
 }
 
-static void apply(const void *settings, struct geometry *geometry, struct random *random)
+static bool add(struct chain *chain, const Gpufeed__Transform *given, struct error *error)
 {
-    const struct image_size *size = settings;
-    crop_middle(&geometry->x, size->width);
-    crop_middle(&geometry->y, size->height);
-}
-
-static bool add(struct recipe *recipe, const Gpufeed__Transform *given, struct error *error)
-{
-    struct image_size size = {0};
-    if (!argument_require(given, "size", error) || !argument_size(given, "size", &size, error) ||
-        !recipe_add_step(recipe, STEP_CROPS, apply, &size, sizeof size, error)) {
+    struct cut cut = {0};
+    if (!cut_read_sizes(chain, given, &cut, error)) {
         return false;
     }
-    recipe->shape.sizes[0] = size.height;
-    recipe->shape.sizes[1] = size.width;
-    return true;
+    const bool pads = cut_may_overhang(&cut, &chain->recipe->shape);
+    return cut_add(chain, &cut, (struct work){pads ? STEP_PADS : STEP_CROPS, apply, SETTINGS(cut)},
+                   error);
 }
 
-const struct transform transform_center_crop = {"CenterCrop", {"size"}, add};
+const struct transform transform_center_crop = {"CenterCrop", ROLE_GEOMETRY, {"size", "axes"}, add};

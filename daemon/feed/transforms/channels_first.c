@@ -1,17 +1,26 @@
 #include "daemon/feed/transforms/transform.h"
 
 /* It is the output's layout, so it may stand anywhere in the chain. */
-static bool add(struct recipe *recipe, const Gpufeed__Transform *given, struct error *error)
+static bool add(struct chain *chain, const Gpufeed__Transform *given, struct error *error)
 {
-    if (recipe->shape.rank < 2) {
-        return fail(error, ERROR_INVALID, "it takes samples of two or more axes, not of shape %s",
-                    shape_text(&recipe->shape).text);
+    static const char *const formats[] = {"contiguous_format", "channels_last", "channels_last_3d",
+                                          NULL};
+    struct recipe *recipe = chain->recipe;
+    unsigned format = 0;
+    if (!argument_word(given, "memory_format", formats, &format, error)) {
+        return false;
     }
-    if (recipe->channels_first) {
+    /* Losses want a mask with no axis of channels to stay so. */
+    if (chain->is_mask &&
+        (recipe->shape.rank < 3 || recipe->shape.rank != recipe->leader->stored.rank)) {
+        return true;
+    }
+    if (recipe->channel_order != CHANNELS_LAST) {
         return fail(error, ERROR_INVALID, "it is in the chain twice");
     }
-    recipe->channels_first = true;
+    recipe->channel_order = format ? CHANNELS_FIRST_BY_STRIDES : CHANNELS_FIRST;
     return true;
 }
 
-const struct transform transform_channels_first = {"ChannelsFirst", {NULL}, add};
+const struct transform transform_channels_first = {
+    "ChannelsFirst", ROLE_LAYOUT, {"memory_format"}, add};

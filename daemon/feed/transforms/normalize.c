@@ -24,8 +24,9 @@ static bool check_values(const Gpufeed__Argument *argument, const struct shape *
     return argument->n_numbers || fail(error, ERROR_INVALID, "%s is empty", argument->name);
 }
 
-static bool add(struct recipe *recipe, const Gpufeed__Transform *given, struct error *error)
+static bool add(struct chain *chain, const Gpufeed__Transform *given, struct error *error)
 {
+    struct recipe *recipe = chain->recipe;
     if (!argument_require(given, "mean", error) || !argument_require(given, "std", error)) {
         return false;
     }
@@ -46,10 +47,12 @@ static bool add(struct recipe *recipe, const Gpufeed__Transform *given, struct e
     for (size_t index = 0; maps && index < count; index++) {
         maps[index].shift = mean->numbers[mean->n_numbers > 1 ? index : 0];
         maps[index].scale = 1 / deviation->numbers[deviation->n_numbers > 1 ? index : 0];
+        /* With other means, it may be a way to bring values to between 0 and 1. */
+        chain->is_normalized |= maps[index].shift > 0 && maps[index].shift <= 1;
     }
-    bool added = maps && recipe_add_affine(recipe, maps, count, error);
+    bool added = maps && fuse_affine(recipe, maps, count, error);
     free(maps);
     return added;
 }
 
-const struct transform transform_normalize = {"Normalize", {"mean", "std"}, add};
+const struct transform transform_normalize = {"Normalize", ROLE_VALUES, {"mean", "std"}, add};

@@ -1,7 +1,5 @@
 #include "daemon/feed/transforms/transform.h"
 
-#include <assert.h>
-
 enum {
     ATTEMPTS = 10
 };
@@ -10,9 +8,8 @@ struct settings {
     struct image_size size;
     double scale[2]; /* of the image's area */
     double ratio[2]; /* of width to height */
+    enum interpolation interpolation;
 };
-
-static_assert(sizeof(struct settings) <= STEP_SETTINGS_BYTES, "a step holds the settings");
 
 /* When no attempt fits: the largest crop in the middle whose ratio is allowed. */
 static struct box middle_box(const struct settings *settings, int32_t width, int32_t height)
@@ -49,40 +46,41 @@ static struct box draw_box(const struct settings *settings, int32_t width, int32
     return middle_box(settings, width, height);
 }
 
-static void apply(const void *opaque, struct geometry *geometry, struct random *random)
+static void apply(const void *opaque, struct canvas *canvas, struct random *random)
 {
     const struct settings *settings = opaque;
-    struct box box = draw_box(settings, geometry->x.size, geometry->y.size, random);
-    axis_crop(&geometry->x, box.x, box.width);
-    axis_crop(&geometry->y, box.y, box.height);
-    axis_resize(&geometry->x, settings->size.width);
-    axis_resize(&geometry->y, settings->size.height);
+    struct axis *x = &canvas->axes[AXIS_X];
+    struct axis *y = &canvas->axes[AXIS_Y];
+    struct box box = draw_box(settings, x->size, y->size, random);
+    axis_crop(x, box.x, box.width);
+    axis_crop(y, box.y, box.height);
+    axis_resize(x, settings->size.width, settings->interpolation);
+    axis_resize(y, settings->size.height, settings->interpolation);
 }
 
-static bool read_range(const Gpufeed__Transform *given, const char *name, double lowest,
-                       double range[2], struct error *error)
-{
-    return argument_numbers(given, name, 2, lowest, IMAGE_SIDE_MAX, range, error) &&
-           (range[0] <= range[1] ||
-            fail(error, ERROR_INVALID, "%s must be (least, most), not (%g, %g)", name, range[0],
-                 range[1]));
-}
-
-static bool add(struct recipe *recipe, const Gpufeed__Transform *given, struct error *error)
+static bool add(struct chain *chain, const Gpufeed__Transform *given, struct error *error)
 {
     struct settings settings = {.scale = {0.08, 1}, .ratio = {3.0 / 4, 4.0 / 3}};
     if (!argument_require(given, "size", error) ||
         !argument_size(given, "size", &settings.size, error) ||
-        !read_range(given, "scale", 0, settings.scale, error) ||
-        !read_range(given, "ratio", 1.0 / IMAGE_SIDE_MAX, settings.ratio, error) ||
-        !argument_filter(given, error) ||
-        !recipe_add_step(recipe, STEP_RESIZES, apply, &settings, sizeof settings, error)) {
+        !argument_range(given, "scale", 0, IMAGE_SIDE_MAX, settings.scale, error) ||
+        !argument_range(given, "ratio", 1.0 / IMAGE_SIDE_MAX, IMAGE_SIDE_MAX, settings.ratio,
+                        error) ||
+        !argument_filter(chain, given, &settings.interpolation, error)) {
         return false;
     }
-    recipe->shape.sizes[0] = settings.size.height;
-    recipe->shape.sizes[1] = settings.size.width;
+    const struct work work = {STEP_RESIZES, apply, SETTINGS(settings),
+                              .interpolation = settings.interpolation};
+    if (!chain_add_step(chain, &work, error)) {
+        return false;
+    }
+    chain->recipe->shape.sizes[AXIS_Y] = settings.size.height;
+    chain->recipe->shape.sizes[AXIS_X] = settings.size.width;
     return true;
 }
 
 const struct transform transform_random_resized_crop = {
-    "RandomResizedCrop", {"size", "scale", "ratio", "interpolation", "antialias"}, add};
+    "RandomResizedCrop",
+    ROLE_GEOMETRY,
+    {"size", "scale", "ratio", "interpolation", "antialias"},
+    add};

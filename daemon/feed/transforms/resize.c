@@ -4,6 +4,7 @@
 struct settings {
     struct image_size size;    /* one length is that of the shorter side */
     struct image_size longest; /* a limit on the longer side, if its count is not 0 */
+    enum interpolation interpolation;
 };
 
 static struct image_size size_for(const struct settings *settings, int64_t height, int64_t width)
@@ -27,19 +28,21 @@ static struct image_size size_for(const struct settings *settings, int64_t heigh
                            : (struct image_size){(int32_t)shorter, (int32_t)longer, 2};
 }
 
-static void apply(const void *settings, struct geometry *geometry, struct random *random)
+static void apply(const void *opaque, struct canvas *canvas, struct random *random)
 {
-    struct image_size size = size_for(settings, geometry->y.size, geometry->x.size);
-    axis_resize(&geometry->x, size.width);
-    axis_resize(&geometry->y, size.height);
+    const struct settings *settings = opaque;
+    struct image_size size =
+        size_for(settings, canvas->axes[AXIS_Y].size, canvas->axes[AXIS_X].size);
+    axis_resize(&canvas->axes[AXIS_X], size.width, settings->interpolation);
+    axis_resize(&canvas->axes[AXIS_Y], size.height, settings->interpolation);
 }
 
-static bool read_settings(const Gpufeed__Transform *given, struct settings *settings,
-                          struct error *error)
+static bool read_settings(const struct chain *chain, const Gpufeed__Transform *given,
+                          struct settings *settings, struct error *error)
 {
     if (!argument_size(given, "size", &settings->size, error) ||
         !argument_size(given, "max_size", &settings->longest, error) ||
-        !argument_filter(given, error)) {
+        !argument_filter(chain, given, &settings->interpolation, error)) {
         return false;
     }
     if (!settings->longest.count) {
@@ -52,21 +55,28 @@ static bool read_settings(const Gpufeed__Transform *given, struct settings *sett
            fail(error, ERROR_INVALID, "max_size must be greater than size");
 }
 
-static bool add(struct recipe *recipe, const Gpufeed__Transform *given, struct error *error)
+static bool add(struct chain *chain, const Gpufeed__Transform *given, struct error *error)
 {
     struct settings settings = {0};
-    if (!read_settings(given, &settings, error) ||
-        !recipe_add_step(recipe, STEP_RESIZES, apply, &settings, sizeof settings, error)) {
+    if (!read_settings(chain, given, &settings, error)) {
         return false;
     }
-    struct shape *shape = &recipe->shape;
-    if (settings.size.count == 2 || !shape_varies(shape)) {
-        struct image_size size = size_for(&settings, shape->sizes[0], shape->sizes[1]);
-        shape->sizes[0] = size.height;
-        shape->sizes[1] = size.width;
+    chain->recipe->is_fitted |=
+        settings.size.count == 2 && !chain->has_moved && !chain->gates.count;
+    const struct work work = {STEP_RESIZES, apply, SETTINGS(settings),
+                              .interpolation = settings.interpolation};
+    if (!chain_add_step(chain, &work, error)) {
+        return false;
     }
+    struct shape *shape = &chain->recipe->shape;
+    struct image_size size = {SIZE_VARIES, SIZE_VARIES, 2};
+    if (settings.size.count == 2 || !shape_varies(shape)) {
+        size = size_for(&settings, shape->sizes[AXIS_Y], shape->sizes[AXIS_X]);
+    }
+    shape->sizes[AXIS_Y] = size.height;
+    shape->sizes[AXIS_X] = size.width;
     return true;
 }
 
 const struct transform transform_resize = {
-    "Resize", {"size", "max_size", "interpolation", "antialias"}, add};
+    "Resize", ROLE_GEOMETRY, {"size", "max_size", "interpolation", "antialias"}, add};

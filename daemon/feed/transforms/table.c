@@ -4,11 +4,31 @@
 #define TRANSFORMS(X)         \
     X(center_crop)            \
     X(channels_first)         \
+    X(clip)                   \
+    X(color_jitter)           \
+    X(gaussian_blur)          \
+    X(grayscale)              \
+    X(moments)                \
     X(normalize)              \
+    X(one_hot)                \
+    X(pad)                    \
+    X(rand_augment)           \
+    X(random_affine)          \
+    X(random_apply)           \
+    X(random_crop)            \
+    X(random_erasing)         \
+    X(random_flip)            \
+    X(random_foreground_crop) \
+    X(random_grayscale)       \
     X(random_horizontal_flip) \
     X(random_resized_crop)    \
+    X(random_rotation)        \
+    X(random_vertical_flip)   \
+    X(reshape)                \
     X(resize)                 \
-    X(to_dtype)
+    X(standardize)            \
+    X(to_dtype)               \
+    X(trivial_augment_wide)
 
 #define DECLARE(name) extern const struct transform transform_##name;
 #define ADDRESS(name) &transform_##name,
@@ -17,39 +37,16 @@ TRANSFORMS(DECLARE)
 
 static const struct transform *const transforms[] = {TRANSFORMS(ADDRESS)};
 
-static bool takes_argument(const struct transform *transform, const char *name)
-{
-    for (size_t index = 0; index < ARGUMENTS_MAX && transform->arguments[index]; index++) {
-        if (!strcmp(transform->arguments[index], name)) {
-            return true;
-        }
-    }
-    return false;
-}
-
-static bool add(const struct transform *transform, struct recipe *recipe,
-                const Gpufeed__Transform *given, struct error *error)
-{
-    for (size_t index = 0; index < given->n_arguments; index++) {
-        if (!takes_argument(transform, given->arguments[index]->name)) {
-            return fail(error, ERROR_INVALID, "it has no argument '%s'",
-                        given->arguments[index]->name);
-        }
-    }
-    return transform->add(recipe, given, error);
-}
-
-bool transform_add(struct recipe *recipe, const Gpufeed__Transform *given, struct error *error)
+const struct transform *transform_find(const char *name, struct error *error)
 {
     for (size_t index = 0; index < COUNT_OF(transforms); index++) {
-        if (!strcmp(transforms[index]->name, given->name)) {
-            return add(transforms[index], recipe, given, error) ||
-                   fail_within(error, "%s", given->name);
+        if (!strcmp(transforms[index]->name, name)) {
+            return transforms[index];
         }
     }
-    error_set(error, ERROR_INVALID, "there is no transform '%s'; there are", given->name);
+    error_set(error, ERROR_INVALID, "there is no transform '%s'; there are", name);
     for (size_t index = 0; index < COUNT_OF(transforms); index++) {
         error_append(error, "%s %s", index ? "," : "", transforms[index]->name);
     }
-    return false;
+    return NULL;
 }

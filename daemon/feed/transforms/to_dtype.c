@@ -1,35 +1,43 @@
 #include "daemon/feed/transforms/transform.h"
 
-/* The value that stands for full brightness. */
-static double full_scale(enum dtype dtype)
+static int value_bits(enum dtype dtype)
 {
-    const struct dtype_traits *traits = &dtypes[dtype];
-    if (dtype_is_float(dtype) || traits->kind == KIND_BOOL) {
-        return 1;
-    }
-    return ldexp(1, 8 * (int)traits->size - (traits->kind == KIND_SIGNED)) - 1;
+    return 8 * (int)dtypes[dtype].size - (dtypes[dtype].kind == KIND_SIGNED);
 }
 
-static bool find_factor(enum dtype from, enum dtype to, double *factor, struct error *error)
+/* The value that stands for full brightness. */
+static double brightest(enum dtype dtype)
+{
+    return dtype_is_float(dtype) || dtype == DTYPE_BOOL ? 1 : ldexp(1, value_bits(dtype)) - 1;
+}
+
+static bool find_scaling(enum dtype from, enum dtype to, double *factor, int *shift,
+                         struct error *error)
 {
     if (dtype_is_float(to)) {
-        *factor = 1 / full_scale(from);
+        *factor = 1 / brightest(from);
         return true;
     }
-    if (dtype_is_float(from) && to != DTYPE_BOOL && dtypes[to].size <= 2) {
+    if (!dtype_is_float(from) && from != DTYPE_BOOL && to != DTYPE_BOOL) {
+        *shift = value_bits(to) - value_bits(from);
+        return true;
+    }
+    if (dtype_is_float(from) && to != DTYPE_BOOL &&
+        dtypes[to].size <= (from == DTYPE_FLOAT64 ? 4 : 2)) {
         /* Just under the next integer, as in torchvision: each then takes an equal share. */
-        *factor = full_scale(to) + 1 - 1e-3;
+        *factor = brightest(to) + 1 - 1e-3;
         return true;
     }
     return fail(error, ERROR_INVALID, "it cannot scale %s to %s", dtypes[from].name,
                 dtypes[to].name);
 }
 
-static bool add(struct recipe *recipe, const Gpufeed__Transform *given, struct error *error)
+static bool add(struct chain *chain, const Gpufeed__Transform *given, struct error *error)
 {
-    double scale = 0;
+    struct recipe *recipe = chain->recipe;
+    bool scales = false;
     if (!argument_require(given, "dtype", error) ||
-        !argument_numbers(given, "scale", 1, 0, 1, &scale, error)) {
+        !argument_flag(given, "scale", &scales, error)) {
         return false;
     }
     const char *name = argument_find(given, "dtype")->text;
@@ -44,8 +52,10 @@ static bool add(struct recipe *recipe, const Gpufeed__Transform *given, struct e
         return true;
     }
     double factor = 1;
-    return (scale == 0 || find_factor(recipe->shape.dtype, dtype, &factor, error)) &&
-           recipe_add_conversion(recipe, dtype, factor, error);
+    int shift = 0;
+    chain->is_normalized &= dtype_is_float(dtype);
+    return (!scales || find_scaling(recipe->shape.dtype, dtype, &factor, &shift, error)) &&
+           fuse_conversion(recipe, dtype, factor, shift, error);
 }
 
-const struct transform transform_to_dtype = {"ToDtype", {"dtype", "scale"}, add};
+const struct transform transform_to_dtype = {"ToDtype", ROLE_VALUES, {"dtype", "scale"}, add};

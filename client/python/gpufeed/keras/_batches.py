@@ -1,6 +1,5 @@
 """A loader's batches as Keras's (x, y, sample_weight), in the back end's tensors."""
 
-import os
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
@@ -142,9 +141,10 @@ class Batches:
             self.loader = loader
             prepare(backend, loader.dataset, loader._options._replace(fields=()))
         else:
-            fields = tuple(dict.fromkeys(map(os.fsencode, self._fields)))
-            transforms = tuple(step for step in loader._options.transforms if step[0] in fields)
-            self.loader = loader._sibling(backend, fields=fields, transforms=transforms)
+            options = loader._options.narrowed(self._fields)
+            self.loader = loader._sibling(
+                backend, fields=options.fields, transforms=options.transforms
+            )
         _check_device(loader.device)
         # JAX computes where its inputs are, so host batches would take the model off its GPU.
         self._jax_gpu = None
