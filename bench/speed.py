@@ -7,12 +7,13 @@ Matplotlib. Each measurement runs in a process of its own, one after another.
 import torch
 
 from common import copied, parser_for
-from suites import images, rows, trainers
+from suites import images, recipes, rows, trainers
 from suites.measuring import Setup
 from suites.report import Report
 
 SUITES = {
     "images": images.compare,
+    "recipes": recipes.compare,
     "rows": rows.compare,
     "resnet": trainers.compare_resnet,
     "convnet": trainers.compare_convnet,
@@ -29,7 +30,9 @@ def main() -> None:
     parser.add_argument("--no-peers", action="store_true", help="leave other loaders out")
     arguments = parser.parse_args()
 
-    names = arguments.suites or (SUITES if arguments.device == "cuda" else ["images", "rows"])
+    names = arguments.suites or (
+        SUITES if arguments.device == "cuda" else ["images", "recipes", "rows"]
+    )
     report = Report(arguments.output, arguments.device)
     with copied(arguments.photos, arguments.files) as folder:
         setup = Setup(folder, arguments.device, arguments.seconds, not arguments.no_peers)

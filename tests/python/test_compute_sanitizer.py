@@ -17,6 +17,13 @@ CHAINS = [
     [T.CenterCrop((75, 133))],
     [T.Resize((40, 300))],
     [T.ToDtype("float16"), T.Resize((300, 9))],
+    [T.RandAugment(interpolation="bilinear"), T.Resize((33, 47), "bicubic"), T.GaussianBlur(9)],
+    [
+        T.RandomRotation(90, "bicubic", expand=True),
+        T.RandomCrop(50, 3, True, padding_mode="reflect"),
+    ],
+    [T.Resize((20, 70), "nearest"), T.ColorJitter(0.4, 0.4, 0.4, 0.1), T.RandomErasing(1)],
+    [T.ToDtype("float32"), T.Standardize(per_channel=True), T.CenterCrop(40), T.ChannelsFirst()],
 ]
 
 
@@ -54,6 +61,17 @@ def test_compute_sanitizer_finds_nothing(start_daemon, tmp_path, tool):
     for batch in gpufeed.publish("rows", rows).loader(10, prefetch=3):
         for name, values in rows.items():
             assert (batch[name].numpy() == values.get()[batch.indices]).all()
+
+    shape = (5, 30, 41, 52, 1)
+    volumes = {str(size): np.ones(shape, f"uint{8 * size}") for size in (1, 2, 4, 8)}
+    patches = {tuple(volumes): [T.RandomForegroundCrop(35, pad_if_needed=True), T.RandomFlip()]}
+    for batch in gpufeed.publish("volumes", volumes).loader(3, transforms=patches, prefetch=3):
+        assert all((batch[name].numpy() == batch["1"].numpy()).all() for name in volumes)
+
+    labelled = {"image": np.ones((20, 19, 23, 3), np.float16), "label": np.arange(20)}
+    for mix in (T.MixUp(num_classes=20), T.CutMix(num_classes=20)):
+        for batch in gpufeed.publish("labelled", labelled).loader(11, mix=mix, prefetch=3):
+            assert (batch["image"].numpy() == 1).all()
 
     daemon.command("stop")
     assert daemon.process.wait() == 0, daemon.log()

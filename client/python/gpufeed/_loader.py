@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import gc
+import os
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -16,6 +17,7 @@ from gpufeed._checks import whole
 from gpufeed._errors import ArgumentError, FieldError, HeldError
 from gpufeed._frameworks import prepare
 from gpufeed._options import Options
+from gpufeed._preview import draw_batch, preview_options
 
 if TYPE_CHECKING:
     from gpufeed._dataset import Dataset
@@ -112,6 +114,21 @@ class Loader:
         finally:
             self._peeked_skips += feed.stats()["skipped"] - skipped
             feed.seek(*self._cursor.position)
+
+    def preview(self, path: str | os.PathLike[str] | None = None, count: int = 36) -> Any:
+        """A labelled picture of the next batch's first samples, saved to `path` if that is given.
+
+        It is a Pillow image, which a notebook shows inline. Normalize is undone, a mask has a
+        colour for each class, and `map`'s functions are not run. It uses nothing up.
+        """
+        count = whole("count", count, 1)
+        dataset = self._open_source()
+        with Loader(dataset, preview_options(self._options, dataset), None) as plain:
+            plain._move(self._upcoming())
+            picture = draw_batch(plain.peek(), dataset, self._options, count)
+        if path is not None:
+            picture.save(path)
+        return picture
 
     def set_epoch(self, epoch: int) -> None:
         """Makes `epoch` the next. A position within it that was restored is kept."""
