@@ -1,5 +1,6 @@
 #!/bin/bash
-# A repaired wheel needs no library but those that every Linux has, and does the main job.
+# A repaired wheel needs no library but those that every Linux has, holds the licences of those
+# that it carries, and does the main job.
 # Usage: test_wheel.sh WHEEL, with a `python` that has pip, NumPy and Pillow
 set -euo pipefail
 
@@ -13,6 +14,30 @@ program=$work/site/gpufeed/bin/gpufeed
 ldd "$program" site/gpufeed/_core.abi3.so > libraries
 if grep -F '=>' libraries | grep -vE "=> $work/site/|^\s*lib(c|m|z|gcc_s|stdc\+\+)\.so"; then
     echo "The wheel does not carry those libraries." >&2
+    exit 1
+fi
+
+require() {
+    if [[ ! -s $1 ]]; then
+        echo "The wheel lacks ${1#site/}." >&2
+        exit 1
+    fi
+}
+
+notices=site/gpufeed/notices
+require site/gpufeed-*.dist-info/licenses/LICENSE
+# The first two are linked statically.
+for library in libarchive libhdf5 site/gpufeed.libs/*; do
+    name=$(basename "$library")
+    require "$notices/${name%-*.so*}.copyright"
+done
+grep -ohP 'common-licenses/[\w.-]*\w' "$notices"/*.copyright | while read -r licence; do
+    require "$notices/$licence"
+done
+
+# shellcheck disable=SC2016
+if ! readelf --dynamic "$program" | grep -F '$ORIGIN/../../nvidia/libnvcomp/lib64' > /dev/null; then
+    echo "The program would not find the nvCOMP that pip installs." >&2
     exit 1
 fi
 
