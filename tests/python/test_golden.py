@@ -120,6 +120,126 @@ def test_the_flips_of_two_fields(publish, device):
     assert flips == ["100110001101100010000011", "001100000010000100010001"]
 
 
+def coarse_sums(batch):
+    """Of each sample's upper left, as a mean in levels of 255. Rounding moves it by far under 1."""
+    samples = batch.numpy()
+    corners = samples[:, :14, :18] * np.float64([1.5, 1, 0.5])
+    return corners.mean(axis=(1, 2, 3)) * (1 if samples.dtype == np.uint8 else 255)
+
+
+@pytest.fixture
+def pictures(publish, device):
+    """Ramps, with a bright box where they are summed, so that any choice moves the sum."""
+    down, across = np.mgrid[:24, :32]
+    picture = np.stack([4 * across + 10, 5 * down + 20, 120 - 2 * across - down], -1)
+    picture[:14, :18] += (150, 90, 30)
+    images = np.broadcast_to(picture.astype(np.uint8), (30, 24, 32, 3))
+    return publish({"image": images}, device=device)
+
+
+FLOATS = T.ToDtype("float32", scale=True)
+CHOICES = {
+    "crop": (
+        [T.RandomCrop((16, 20), padding=2)],
+        "113.8 147.2 115.5 104.4 117.4 102.9 110.5 101.5 106.4 111.2",
+    ),
+    "vertical-flip": (
+        [T.RandomVerticalFlip()],
+        "165.6 165.6 102.0 102.0 102.0 165.6 102.0 165.6 102.0 165.6",
+    ),
+    "flip": ([T.RandomFlip()], "165.6 103.4 102.0 102.0 102.0 165.6 100.9 165.6 100.9 165.6"),
+    "rotation": (
+        [T.RandomRotation(60, "bilinear")],
+        "114.7 142.0 153.7 115.6 115.8 151.4 158.0 150.5 155.2 121.3",
+    ),
+    "affine": (
+        [T.RandomAffine(20, (0.2, 0.2), (0.7, 1.3), (-9, 9, -9, 9), "bilinear")],
+        "118.6 94.4 118.4 141.5 136.3 127.9 135.4 153.3 98.6 102.0",
+    ),
+    "jitter": (
+        [FLOATS, T.ColorJitter(0.4, 0.4, 0.4, 0.2)],
+        "200.5 124.2 197.3 185.0 97.8 192.4 120.7 142.1 120.5 136.9",
+    ),
+    "gray": (
+        [T.RandomGrayscale(0.5)],
+        "165.6 155.6 165.6 165.6 155.6 165.6 155.6 155.6 165.6 165.6",
+    ),
+    "blur": (
+        [FLOATS, T.GaussianBlur(15, (0.1, 4))],
+        "148.6 162.0 148.4 148.7 159.3 152.4 155.9 161.4 149.0 151.7",
+    ),
+    "erasing": (
+        [T.RandomErasing(0.8, (0.2, 0.5))],
+        "165.6 84.5 165.6 165.6 138.3 92.0 153.1 98.8 165.6 146.1",
+    ),
+    "noise": (
+        [FLOATS, T.RandomErasing(0.8, (0.2, 0.5), value="random")],
+        "165.6 80.6 165.6 165.6 134.7 93.1 153.4 95.8 165.6 152.9",
+    ),
+    "apply": (
+        [T.RandomApply([T.RandomVerticalFlip(1)], 0.7)],
+        "165.6 102.0 102.0 102.0 102.0 102.0 102.0 102.0 102.0 165.6",
+    ),
+    "trivial-augment": (
+        [T.TrivialAugmentWide(interpolation="bilinear")],
+        "208.1 246.2 228.8 103.4 208.1 89.4 171.3 208.1 0.0 89.4 "
+        "89.4 89.8 161.1 110.5 89.0 47.5 162.9 140.2 0.0 168.2 "
+        "242.7 134.1 242.7 208.1 242.7 165.6 163.5 171.6 34.3 142.1",
+    ),
+    "rand-augment": (
+        [T.RandAugment(interpolation="bilinear")],
+        "208.6 110.4 106.5 219.7 58.4 110.0 204.2 208.6 147.8 103.1 "
+        "156.9 142.2 127.0 123.1 189.8 107.4 107.4 141.4 147.2 166.1 "
+        "241.6 149.5 242.8 187.9 222.1 104.7 161.5 122.0 150.2 160.0",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CHOICES)
+def test_the_choices_of_a_transform(pictures, name):
+    chain, sums = CHOICES[name]
+    expected = np.float64(sums.split())
+    batch = pictures.loader(len(expected), seed=8, transforms={"image": chain}).peek()
+    assert_near(coarse_sums(batch["image"]), expected, 0.5)
+
+
+def test_every_random_transform_has_its_choices_here():
+    known = {type(step).__name__ for chain, _ in CHOICES.values() for step in chain}
+    known |= {"RandomForegroundCrop", "RandomHorizontalFlip", "RandomResizedCrop"}
+    assert {name for name in T.__all__ if name.startswith("Rand")} <= known
+
+
+def test_crops_of_the_foreground(publish, device):
+    places = np.moveaxis(np.mgrid[:40, :50], 0, -1).astype(np.uint8)
+    mask = np.zeros((40, 50), np.uint8)
+    mask[5:12, 30:45] = 1
+    arrays = {"image": np.stack([places] * 8), "mask": np.stack([mask] * 8)}
+    transforms = {("image", "mask"): [T.RandomForegroundCrop((8, 8))]}
+    batch = publish(arrays, device=device).loader(8, seed=7, transforms=transforms).peek()
+    corners = [[8, 19, 14, 4, 15, 0, 7, 2], [27, 26, 42, 12, 7, 13, 36, 42]]
+    assert batch["image"].numpy()[:, 0, 0].T.tolist() == corners
+
+
+def test_mixing(publish, device):
+    images = np.broadcast_to(np.float32([0, 1] * 8)[:, None, None, None], (16, 20, 30, 1))
+    dataset = publish({"image": images, "label": [0, 1] * 8}, device=device)
+    mix = [T.MixUp(alpha=0.4, num_classes=2), T.CutMix(num_classes=2)]
+    shares, boxes = [], []
+    for batch in dataset.loader(2, seed=7, shuffle=False, mix=mix):
+        shares.append(batch["label"].numpy()[0, 1])
+        # What came from the other sample: a box, or with MixUp some of every pixel.
+        down, across, _ = np.nonzero(batch["image"].numpy()[0])
+        boxes.append([down.min(), across.min(), down.max(), across.max()])
+    expected = [0.5833, 0.165, 0.1, 0.5506, 0.201, 0.2933, 0.3733, 0.9868]
+    assert_near(np.array(shares), np.array(expected), 1e-4)
+    assert np.transpose(boxes).tolist() == [
+        [6, 11, 14, 0, 0, 12, 0, 0],
+        [5, 19, 18, 0, 0, 1, 0, 0],
+        [19, 19, 19, 19, 19, 19, 13, 19],
+        [29, 29, 27, 29, 29, 22, 15, 29],
+    ]
+
+
 @pytest.mark.parametrize(
     ("subset", "options", "sampling", "rest"),
     [
