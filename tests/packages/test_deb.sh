@@ -3,6 +3,7 @@
 # Usage: test_deb.sh BUILD_FOLDER LIBRARY_FOLDER_NAME
 set -euo pipefail
 
+fixtures=$(dirname "$(realpath "$0")")/../fixtures
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cpack --config "$1/CPackConfig.cmake" -B "$work" -D CPACK_DEBIAN_COMPRESSION_TYPE=zstd
@@ -18,6 +19,13 @@ grep -Fx 'ExecStart="/usr/bin/gpufeed" serve --config "/etc/gpufeed/gpufeed.yaml
     usr/lib/systemd/system/gpufeed.service
 diff <(find etc -type f -printf '/%p\n') DEBIAN/conffiles
 grep '^Depends:.* libuv1' DEBIAN/control
+grep -Fx 'MIT License' usr/share/doc/gpufeed/copyright
+
+echo "The library has the functions of the first release, at their version."
+nm --dynamic --defined-only "usr/$2/libgpufeed.so.0" > symbols
+grep -ohP '\bgf_\w+(?= \()' "$fixtures"/surface-0.1.0.json | while read -r function; do
+    grep " T $function@@GPUFEED_1$" symbols
+done
 
 echo "The manual and the completion have every command and option."
 PATH=$PWD/usr/bin:$PATH
