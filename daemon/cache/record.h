@@ -14,7 +14,10 @@
 #include "daemon/cache/dataset.h"
 #include "proto/gpufeed.pb-c.h"
 
-/* Raise its last digits with any change to a record, or to a cached form such as indexed JPEG. */
+/*
+ * Raise its last digits with any change to a record, or to a cached form such as indexed JPEG. The
+ * layouts of earlier releases must then be migrated; see docs/compatibility.md.
+ */
 #define RECORD_LAYOUT UINT64_C(0x6770756665656403)
 
 struct record {
