@@ -47,13 +47,13 @@ static bool read_shear(const Gpufeed__Transform *given, double shear[4], struct 
 static bool add_warp(struct chain *chain, const Gpufeed__Transform *given, double direction,
                      struct error *error)
 {
-    static const double black = 0;
     struct settings settings = {
         .scale = {1, 1},
         .has_centre = argument_find(given, "center") != NULL,
         .interpolation = INTERPOLATE_NEAREST,
     };
-    struct work work = {STEP_READS, apply, SETTINGS(settings), .fill = {&black, 1}};
+    /* No fill is torchvision's None: black, but without the second blend at the edge that 0 has. */
+    struct work work = {STEP_READS, apply, SETTINGS(settings)};
     if (!argument_require(given, "degrees", error) ||
         !argument_spread(given, "degrees", 0, -DEGREES_MAX, DEGREES_MAX, settings.degrees, error) ||
         !argument_numbers(given, "translate", 2, 0, 1, settings.translate, error) ||
