@@ -19,6 +19,8 @@ struct cache {
 
     uint64_t clock;  /* counts events, to tell which came first */
     size_t releases; /* errands that are giving the memory of a dataset or of a loader back */
+    size_t closing_loaders;   /* whose memory has yet to come back */
+    uint64_t loader_gone_at;  /* when the last one's had, by uv_hrtime */
     uint64_t unpacking_bytes; /* of the arrays that are being unpacked into caches */
     struct watcher *watchers;
     _Atomic uint64_t last_id; /* of a record */

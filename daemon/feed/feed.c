@@ -230,6 +230,8 @@ static void free_feed(struct task *task)
     plan_destroy(feed->workshop.plan);
     free(feed);
     cache->releases--;
+    cache->closing_loaders--;
+    cache->loader_gone_at = uv_hrtime();
     cache_wake(cache);
 }
 
@@ -286,6 +288,7 @@ void feed_destroy(struct feed *feed)
     for (size_t field = 0; field < plan->field_count; field++) {
         dataset_remove_user(plan->columns[field]->dataset);
     }
+    feed->workshop.intake->cache->closing_loaders++;
     feed->destroyed = true;
     end(feed);
     pump(&feed->workshop);

@@ -22,7 +22,7 @@ void axis_flip(struct axis *axis)
 {
     int32_t visible_begin = axis->visible_begin;
     axis->first += axis->step * (axis->size - 1);
-    axis->step = -axis->step;
+    axis->step = (int16_t)-axis->step;
     axis->visible_begin = axis->size - axis->visible_end;
     axis->visible_end = axis->size - visible_begin;
 }

@@ -48,8 +48,10 @@ struct error setback_resolve(const struct setback *setback, const struct ring *r
     bool may_pass = setback->kind == SETBACK_TRANSIT
                         ? resolve_transit(setback, plan, since)
                         : evict_for_refusals(plan->table->cache, setback->job_began_at);
-    /* A loader that has just closed may be about to give its share back. */
-    may_pass |= plan->table->cache->releases > 0;
+    /* A loader that has just closed may be about to give its share back, or have done so since. */
+    const struct cache *cache = plan->table->cache;
+    may_pass |=
+        cache->releases || cache->closing_loaders || cache->loader_gone_at > setback->job_began_at;
     /* Slots and staging for the CPU share the host's budget with whatever is in transit. */
     may_pass |= plan->device->host->ledger.in_transit && setback->kind != SETBACK_TRANSIT &&
                 uv_hrtime() - since < TURNS_NANOSECONDS;

@@ -76,3 +76,14 @@ def test_a_batch_of_too_many_samples_over_all_fields_is_refused(publish):
     dataset = publish({name: np.zeros(300_000, np.uint8) for name in "abcd"}, device="cpu")
     with pytest.raises(gpufeed.ArgumentError, match="with 4 fields, batch_size is at most 262144"):
         dataset.loader(300_000)
+
+
+@pytest.mark.gpu
+def test_a_loader_waits_for_the_memory_of_one_that_has_just_closed(start_daemon):
+    start_daemon("--host-memory", "256M", "--device-memory", "32M")
+    gpufeed.publish("ballast", {"data": np.ones((512, 65536), np.uint8)}, device="cuda")
+    images = gpufeed.publish("images", {"data": np.ones((3, 150, 140, 3), np.uint8)}, device="cuda")
+    for turn in range(100):
+        chain = [T.RandomCrop(20 + turn % 50), T.GaussianBlur(3)]
+        with images.loader(3, transforms={"data": chain}) as loader:
+            assert [batch["data"].numpy().min() for batch in loader] == [1]
