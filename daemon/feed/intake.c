@@ -88,6 +88,7 @@ static bool list_read(struct read_list *list, struct load *load, const struct ex
                                                      .bytes = extent->bytes}
                                      : extent_read(catalog, extent, path);
     list->reads[index].target = load->payload.buffer.data + offset;
+    list->reads[index].is_for_cache = load->keeps;
     list->extents[index] = *extent;
     list->loads[index] = load;
     if (++list->count == READS_MAX) {

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/size.h"
+#include "daemon/io/direct.h"
 #include "daemon/io/stamp.h"
 
 #include <assert.h>
@@ -19,6 +20,7 @@
 
 struct reader {
     struct pool *pool;
+    uint8_t *landings;
     unsigned ring_count; /* all threads have a ring, or none has */
     struct io_uring rings[READER_THREADS_MAX];
 };
@@ -58,7 +60,8 @@ struct reader *reader_create(uv_loop_t *loop, unsigned cores, struct error *erro
     }
     unsigned threads = (unsigned)clamp(cores, READER_THREADS_MIN, READER_THREADS_MAX);
     open_rings(reader, threads);
-    reader->pool = pool_create(loop, "reader", threads, error);
+    reader->landings = direct_create_landings(threads, error);
+    reader->pool = reader->landings ? pool_create(loop, "reader", threads, error) : NULL;
     if (!reader->pool) {
         reader_destroy(reader);
         return NULL;
@@ -71,6 +74,7 @@ void reader_destroy(struct reader *reader)
     if (reader) {
         pool_destroy(reader->pool);
         close_rings(reader);
+        free(reader->landings);
         free(reader);
     }
 }
@@ -186,7 +190,7 @@ static bool shares_file(const struct read *reads, size_t index)
     return index && reads[index].path && reads[index].path == reads[index - 1].path;
 }
 
-static void read_all(struct io_uring *ring, struct read *reads, size_t count)
+static void read_all(struct io_uring *ring, uint8_t *landing, struct read *reads, size_t count)
 {
     assert(count <= READS_MAX);
     struct transfer transfers[READS_MAX];
@@ -200,6 +204,10 @@ static void read_all(struct io_uring *ring, struct read *reads, size_t count)
             transfers[index].file = open_file(read);
         } else {
             read->result = 0;
+        }
+        if (landing && read->is_for_cache && read->path && !read->result) {
+            transfers[index].done = direct_read(transfers[index].file, read->offset, read->bytes,
+                                                read->target, landing);
         }
     }
 
@@ -228,12 +236,13 @@ static void read_all(struct io_uring *ring, struct read *reads, size_t count)
 
 void reader_read(struct reader *reader, unsigned thread, struct read *reads, size_t count)
 {
-    read_all(reader->ring_count ? &reader->rings[thread] : NULL, reads, count);
+    read_all(reader->ring_count ? &reader->rings[thread] : NULL,
+             reader->landings + thread * DIRECT_LANDING_BYTES, reads, count);
 }
 
 void read_blocking(struct read *reads, size_t count)
 {
-    read_all(NULL, reads, count);
+    read_all(NULL, NULL, reads, count);
 }
 
 bool read_check(const struct read *read, struct error *error)

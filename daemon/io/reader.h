@@ -27,8 +27,9 @@ struct read {
     uint64_t file_stamp;
     bool stamp_has_inode;
 
-    int spool;  /* without a path, the descriptor of a file of the daemon's own */
-    int result; /* 0, an errno value, or READ_CHANGED */
+    bool is_for_cache; /* so the page cache need not keep it too; see direct.h */
+    int spool;         /* without a path, the descriptor of a file of the daemon's own */
+    int result;        /* 0, an errno value, or READ_CHANGED */
 };
 
 enum {
