@@ -243,14 +243,18 @@ void region_truncate(struct region *region)
     pthread_mutex_unlock(&region->mutex);
 }
 
-bool region_write(const struct region *region, uint64_t offset, const uint8_t *source,
-                  uint64_t bytes, struct device *via, struct copies *copies, struct error *error)
+void region_touch(const struct region *region, uint64_t offset, uint64_t bytes)
 {
     if (device_is_host(region->device)) {
-        /* Only to save a fault for each page. */
         uint64_t skew = offset % region->device->granularity;
         (void)madvise(region->base + offset - skew, bytes + skew, MADV_POPULATE_WRITE);
     }
+}
+
+bool region_write(const struct region *region, uint64_t offset, const uint8_t *source,
+                  uint64_t bytes, struct device *via, struct copies *copies, struct error *error)
+{
+    region_touch(region, offset, bytes);
     /* A segment at a time, because CUDA refuses a copy that spans two pinned ranges. */
     while (bytes) {
         uint64_t length = MIN(bytes, region->segment_bytes - offset % region->segment_bytes);

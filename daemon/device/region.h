@@ -66,6 +66,9 @@ uint64_t region_find_limit(const struct region *region, uint64_t *bytes);
 /* Frees the segments past the limit. Nothing may be reading or writing them. */
 void region_truncate(struct region *region);
 
+/* Before writing to a backed range, only to save a fault for each page. */
+void region_touch(const struct region *region, uint64_t offset, uint64_t bytes);
+
 /* Queues a copy into a backed range on the device `via`, or adds it to `copies` if given. */
 MUST_CHECK bool region_write(const struct region *region, uint64_t offset, const uint8_t *source,
                              uint64_t bytes, struct device *via, struct copies *copies,

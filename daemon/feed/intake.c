@@ -69,9 +69,9 @@ static void make_reads(struct read_list *list)
     list->count = 0;
 }
 
-/* `offset` is in the load's buffer. The load may have failed when this returns. */
+/* The load may have failed when this returns. */
 static bool list_read(struct read_list *list, struct load *load, const struct extent *extent,
-                      uint64_t offset, struct error *error)
+                      uint8_t *target, struct error *error)
 {
     const struct catalog *catalog = load->column->dataset->catalog;
     const size_t index = list->count;
@@ -87,7 +87,7 @@ static bool list_read(struct read_list *list, struct load *load, const struct ex
                                                      .offset = extent->offset,
                                                      .bytes = extent->bytes}
                                      : extent_read(catalog, extent, path);
-    list->reads[index].target = load->payload.buffer.data + offset;
+    list->reads[index].target = target;
     list->reads[index].is_for_cache = load->keeps;
     list->extents[index] = *extent;
     list->loads[index] = load;
@@ -97,9 +97,31 @@ static bool list_read(struct read_list *list, struct load *load, const struct ex
     return true;
 }
 
-static bool list_reads(struct read_list *list, struct load *load, struct ledger *ledger,
+/* Rows that need no decoding are read straight into the host's cache. NULL if these are not. */
+static uint8_t *place_at_once(struct load *load, struct device *device)
+{
+    const struct column *column = load->column;
+    if (!device_is_host(device) || !load->keeps || !load->tries_device ||
+        !rows_are_plain(column->field, load->first_row, load->rows)) {
+        return NULL;
+    }
+    struct region *region = column->replicas[device->index].region;
+    const uint64_t offset = column_dense_offset(column, load->first_row / column->chunk_rows);
+    const uint64_t bytes = load->rows * column->row_bytes;
+    struct error no_room;
+    if (!region_back(region, offset, bytes, &no_room)) {
+        return NULL;
+    }
+    region_touch(region, offset, bytes);
+    load->placement = (struct placement){device, .offset = offset};
+    load->payload.buffer.size = bytes;
+    return region->base + offset;
+}
+
+static bool list_reads(struct read_list *list, struct load *load, struct device *device,
                        struct error *error)
 {
+    struct ledger *ledger = &device->host->ledger;
     const struct column *column = load->column;
     struct buffer *buffer = &load->payload.buffer;
     struct extent extent = {FILE_STASH, .offset = load->first_row * column->row_bytes,
@@ -107,18 +129,19 @@ static bool list_reads(struct read_list *list, struct load *load, struct ledger 
     if (load->spool) {
         list->sound_rows[list->count] = 0;
         return buffer_create(buffer, ledger, extent.bytes, error) &&
-               list_read(list, load, &extent, 0, error);
+               list_read(list, load, &extent, buffer->data, error);
     }
     if (column_is_packed(column)) {
         return packed_read(column, load->first_row, buffer, error);
     }
     struct pieces pieces = {column->dataset->catalog, column->field, load->first_row,
                             .end = load->first_row + load->rows};
-    bool is_sound = buffer_create(buffer, ledger, pieces_bytes(pieces), error);
+    uint8_t *place = place_at_once(load, device);
+    bool is_sound = place || buffer_create(buffer, ledger, pieces_bytes(pieces), error);
     for (uint64_t done = 0; is_sound && !load->error && pieces_next(&pieces, &extent);
          done += extent.bytes) {
         list->sound_rows[list->count] = pieces.row - pieces.stretch.rows - load->first_row;
-        is_sound = list_read(list, load, &extent, done, error);
+        is_sound = list_read(list, load, &extent, (place ? place : buffer->data) + done, error);
     }
     return is_sound;
 }
@@ -129,7 +152,7 @@ static void read_wave(struct task *task, unsigned thread)
     struct read_list list = {.reader = wave->intake->reader, .thread = thread};
     struct error error;
     for (struct load *load = wave->loads; load < wave->loads + wave->load_count; load++) {
-        if (load->holder || list_reads(&list, load, &wave->intake->host->ledger, &error)) {
+        if (load->holder || list_reads(&list, load, wave->device, &error)) {
             continue;
         }
         /* Some may be into the buffer that is about to go. */
@@ -247,8 +270,10 @@ static void finish_load(struct load *load, struct device *device, struct copies 
 static void finish_loads(struct wave *wave, struct indexing *indexing, bool were_given)
 {
     for (size_t index = 0; index < wave->load_count; index++) {
-        if (!wave->loads[index].error && (indexing->jobs[index] != NULL) == were_given) {
-            finish_load(&wave->loads[index], wave->device, &indexing->copies);
+        struct load *load = &wave->loads[index];
+        if (!load->error && !load->placement.device &&
+            (indexing->jobs[index] != NULL) == were_given) {
+            finish_load(load, wave->device, &indexing->copies);
         }
     }
 }

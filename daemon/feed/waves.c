@@ -67,7 +67,8 @@ static bool settle(struct fetch *fetch, const struct load *load)
     const struct buffer *buffer = &load->payload.buffer;
     if (!buffer->data) {
         /*
-         * It went to the spool, or straight from a lane to a place that eviction has taken since.
+         * It went to the spool, or straight from a file or a lane to a place that eviction has
+         * taken since.
          */
         fetch->put_some_off = true;
         return false;

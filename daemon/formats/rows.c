@@ -286,6 +286,20 @@ uint64_t rows_granule(const struct field *field)
     return rows;
 }
 
+bool rows_are_plain(const struct field *field, uint64_t first_row, uint64_t rows)
+{
+    uint64_t row_bytes = 0;
+    bool is_plain = shape_bytes(&field->encoding.shape, 1, &row_bytes);
+    for (uint64_t row = first_row; is_plain && row < first_row + rows;) {
+        const struct field *part = part_of(field, row);
+        is_plain = part->layout == LAYOUT_ROWS && part->stored_bytes == row_bytes &&
+                   !part->encoding.chain[0] &&
+                   part->encoding.shape.dtype == field->encoding.shape.dtype;
+        row = part->first_row + part->rows;
+    }
+    return is_plain;
+}
+
 uint64_t row_length(const struct field *field, uint64_t row)
 {
     const struct field *part = part_of(field, row);

@@ -53,6 +53,9 @@ MUST_CHECK bool pieces_read(struct pieces pieces, struct ledger *ledger, struct 
 /* The rows that are decoded, and are good or bad, together. 0 if any number will do. */
 uint64_t rows_granule(const struct field *field);
 
+/* Whether the pieces of some dense rows are those rows, with nothing to decode. */
+bool rows_are_plain(const struct field *field, uint64_t first_row, uint64_t rows);
+
 /* The size of a row's first axis, in a field that is padded. */
 uint64_t row_length(const struct field *field, uint64_t row);
 
