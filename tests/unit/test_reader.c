@@ -5,14 +5,18 @@
 #include "tests/unit/loop_fixture.h"
 
 #include <liburing.h>
+#include <linux/magic.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #define CHANGED "the file has changed since the dataset was opened; open the dataset again"
 
 enum {
-    FILE_BYTES = 300000
+    FILE_BYTES = 12000001,
+    PAGE_BYTES_MIN = 4096,
 };
 
 static int rings_granted;
@@ -148,6 +152,75 @@ static void each_read_gets_its_own_bytes_and_no_more(void **state)
     assert_memory_equal(target, expected, FILE_BYTES);
 }
 
+static void leave_page_cache(void)
+{
+    int file = open(path, O_RDONLY);
+    assert_int_equal(fsync(file), 0);
+    assert_int_equal(posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED), 0);
+    close(file);
+}
+
+static uint64_t bytes_in_page_cache(void)
+{
+    static uint8_t pages[FILE_BYTES / PAGE_BYTES_MIN + 1];
+    int file = open(path, O_RDONLY);
+    void *mapped = mmap(NULL, FILE_BYTES, PROT_READ, MAP_SHARED, file, 0);
+    assert_int_equal(mincore(mapped, FILE_BYTES, pages), 0);
+    munmap(mapped, FILE_BYTES);
+    close(file);
+    uint64_t count = 0;
+    for (size_t index = 0; index < COUNT_OF(pages); index++) {
+        count += pages[index] & 1;
+    }
+    return count * (uint64_t)getpagesize();
+}
+
+/* Long reads at odd places, up to the file's end, and a short one between each two. */
+static void read_all_for_the_cache(void)
+{
+    struct read reads[READS_MAX];
+    uint64_t end = FILE_BYTES;
+    for (size_t index = 0; index < READS_MAX; index++) {
+        uint64_t bytes = (uint64_t)(index % 2 ? draw(1, 100) : draw(300000, 740000));
+        reads[index] = read_of(end - bytes, bytes);
+        reads[index].is_for_cache = true;
+        end -= bytes;
+    }
+    memset(target, 0, FILE_BYTES);
+    leave_page_cache();
+    perform(reads, READS_MAX);
+    for (size_t index = 0; index < READS_MAX; index++) {
+        assert_int_equal(reads[index].result, 0);
+    }
+    assert_int_equal(target[end - 1], 0);
+    assert_memory_equal(target + end, content + end, FILE_BYTES - end);
+}
+
+static void cold_reads_for_the_cache_get_their_bytes(void **state)
+{
+    read_all_for_the_cache();
+}
+
+static void cold_reads_for_the_cache_stay_out_of_the_page_cache(void **state)
+{
+    struct statfs system;
+    assert_int_equal(statfs(path, &system), 0);
+    if (system.f_type != EXT4_SUPER_MAGIC && system.f_type != XFS_SUPER_MAGIC) {
+        skip();
+    }
+    read_all_for_the_cache();
+    assert_in_range(bytes_in_page_cache(), 0, FILE_BYTES / 2);
+}
+
+static void a_cold_read_for_the_cache_that_meets_the_end_is_refused(void **state)
+{
+    struct read read = read_of(0, 1000000);
+    read.offset = FILE_BYTES - 999999;
+    read.is_for_cache = true;
+    leave_page_cache();
+    assert_fails(perform(&read, 1), ERROR_DATA, CHANGED);
+}
+
 static void a_missing_file_fails_only_its_own_reads(void **state)
 {
     struct read reads[] = {read_of(0, 9), read_of(9, 9), read_of(18, 9), read_of(27, 9)};
@@ -203,6 +276,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(each_read_gets_its_own_bytes_and_no_more),
+        TEST(cold_reads_for_the_cache_get_their_bytes),
+        TEST(cold_reads_for_the_cache_stay_out_of_the_page_cache),
+        TEST(a_cold_read_for_the_cache_that_meets_the_end_is_refused),
         TEST(a_missing_file_fails_only_its_own_reads),
         TEST(a_file_that_has_vanished_is_not_found),
         TEST(a_file_that_was_rewritten_is_refused),
