@@ -1,10 +1,13 @@
 """A cold read of each format, beside its usual Python reader.
 
 Each run has a new daemon, and counts from `open` to the last batch of one epoch, in stored order,
-on the device. The peers have the same cores. It needs the writers that the tests use.
+on the device. The peers have the same cores. "Reading alone" is the ceiling that storage sets:
+threads read the files' bytes and do nothing with them. All rates are of decoded bytes. It needs the
+writers that the tests use.
 """
 
 import io
+import mmap
 import os
 import statistics
 import tarfile
@@ -30,6 +33,8 @@ CORES = len(os.sched_getaffinity(0))
 SHARDS = max(CORES, 8)
 BATCH_SIZE = 64
 SIDE = 192
+READERS = 32
+PIECE_BYTES = 4 << 20
 Batches = Iterable[NDArray[Any]]
 
 
@@ -253,6 +258,10 @@ def theirs(case: Case, device: str) -> Iterator[torch.Tensor]:
         yield torch.from_numpy(batch).to(device)
 
 
+def files_in(folder: Path) -> list[Path]:
+    return sorted(filter(Path.is_file, folder.rglob("*")))
+
+
 def seconds_for(batches: Iterator[torch.Tensor], device: str) -> float:
     began = time.perf_counter()
     for _ in batches:
@@ -262,22 +271,52 @@ def seconds_for(batches: Iterator[torch.Tensor], device: str) -> float:
     return time.perf_counter() - began
 
 
+def huge_buffer() -> mmap.mmap:
+    buffer = mmap.mmap(-1, PIECE_BYTES, mmap.MAP_PRIVATE)
+    buffer.madvise(mmap.MADV_HUGEPAGE)
+    buffer.write(bytes(PIECE_BYTES))
+    return buffer
+
+
+def seconds_to_read(folder: Path, is_warm: bool) -> float:
+    """Cold files are read past the page cache, whose new pages can cost more than the disk."""
+    flags = os.O_RDONLY | (0 if is_warm else os.O_DIRECT)
+    sizes = {path: path.stat().st_size for path in files_in(folder)}
+    pieces = [(path, offset) for path in sizes for offset in range(0, sizes[path], PIECE_BYTES)]
+    remaining = iter(pieces)
+
+    def read_pieces(buffer: mmap.mmap) -> None:
+        for path, offset in remaining:
+            descriptor = os.open(path, flags)
+            wanted = min(sizes[path] - offset, PIECE_BYTES)
+            blocks = memoryview(buffer)[: wanted + -wanted % mmap.PAGESIZE]
+            assert os.preadv(descriptor, [blocks], offset) == wanted
+            os.close(descriptor)
+
+    buffers = [huge_buffer() for _ in range(READERS)]
+    with ThreadPoolExecutor(READERS) as pool:
+        began = time.perf_counter()
+        list(pool.map(read_pieces, buffers))
+        return time.perf_counter() - began
+
+
 def whole(batches: Iterator[torch.Tensor]) -> NDArray[Any]:
     return np.concatenate([batch.cpu().numpy().copy() for batch in batches])
 
 
 def leave_page_cache(folder: Path) -> None:
     os.sync()
-    for path in filter(Path.is_file, folder.rglob("*")):
+    for path in files_in(folder):
         with path.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def compare(case: Case, device: str, before: Callable[[], None]) -> dict[str, Any]:
+def compare(case: Case, folder: Path, device: str, is_warm: bool) -> dict[str, Any]:
+    before = os.sync if is_warm else partial(leave_page_cache, folder)
     expected = whole(theirs(case, device))
     with daemon():
         assert np.array_equal(whole(ours(case, device)), expected)
-    seconds: dict[str, list[float]] = {"gpufeed": [], case.peer: []}
+    seconds: dict[str, list[float]] = {"gpufeed": [], case.peer: [], "reading alone": []}
     for _ in range(RUNS):
         with daemon():
             # A daemon that has been running has started its context on the GPU.
@@ -286,6 +325,8 @@ def compare(case: Case, device: str, before: Callable[[], None]) -> dict[str, An
             seconds["gpufeed"].append(seconds_for(ours(case, device), device))
         before()
         seconds[case.peer].append(seconds_for(theirs(case, device), device))
+        before()
+        seconds["reading alone"].append(seconds_to_read(folder, is_warm))
     rates = {
         name: sorted(round(expected.nbytes / run / 1e6) for run in runs)
         for name, runs in seconds.items()
@@ -307,8 +348,8 @@ def main() -> None:
     results = {}
     for name in arguments.cases:
         with tempfile.TemporaryDirectory() as folder:
-            before = os.sync if arguments.warm else partial(leave_page_cache, Path(folder))
-            results[name] = compare(CASES[name](Path(folder), pictures), arguments.device, before)
+            case = CASES[name](Path(folder), pictures)
+            results[name] = compare(case, Path(folder), arguments.device, arguments.warm)
         print(name, results[name], flush=True)
     save(arguments.output, "formats-warm" if arguments.warm else "formats", results)
 
