@@ -67,7 +67,9 @@ def _extreme(numbers: NDArray[np.float32], axis: int | None) -> Any:
 def _side_by_side(columns: Sequence[Pieces]) -> tuple[NDArray[np.float32], list[bool]]:
     """Also whether each column has numbers so large that they may have been spoiled."""
     edges = [0, *itertools.accumulate(pieces[0].shape[1] for pieces in columns)]
-    features = np.empty((sum(map(len, columns[0])), edges[-1]), np.float32)
+    shape = (sum(map(len, columns[0])), edges[-1])
+    # Arrow has pages left over from reading, which are faster to fill than new ones.
+    features = np.frombuffer(pa.allocate_buffer(4 * math.prod(shape)), np.float32).reshape(shape)
     is_large = np.zeros(edges[-1], bool)
     with np.errstate(over="ignore"):
         for number, parts in enumerate(zip(*map(_blocks, columns), strict=True)):

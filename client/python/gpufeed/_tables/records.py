@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from gpufeed._errors import ArgumentError, DataError
@@ -94,7 +95,7 @@ def read_text(path: bytes, encoding: str | None) -> memoryview:
         if head.lstrip().startswith(mark):
             raise DataError(f"{shown(path)} is {kind}")
     encoding = encoding or json.detect_encoding(head)
-    if encoding == "utf-8" and all(map(bytes.isascii, slices(data))):
+    if encoding == "utf-8" and np.frombuffer(data, np.uint8).max(initial=0) < 128:
         return data
     try:
         return memoryview(str(data, encoding).removeprefix("\ufeff").encode())
