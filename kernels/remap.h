@@ -136,7 +136,7 @@ KERNEL_INLINE void convert_element(const struct render *render, const struct ren
             from == PADDING ? (float)fill_of(render, channel) : load_float(type, job->source, from);
         store_float(render->target_type, job->target, to, map_float(render, channel, value));
     } else if (render->is_one_hot) {
-        double value = load_integer(type, job->source, from) == channel;
+        double value = (from == PADDING ? 0 : load_integer(type, job->source, from)) == channel;
         store_double(render->target_type, job->target, to, map_double(render, channel, value));
     } else if (is_integer(type) && is_integer(render->target_type)) {
         int64_t value = from == PADDING ? (int64_t)fill_of(render, channel)
