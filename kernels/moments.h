@@ -9,6 +9,8 @@
 enum {
     PART_PIXELS = 4096,
     MOMENT_COUNT = 3, /* in a `struct moments` */
+    PIVOT_TRIES = 64,
+    PIVOT_STEP = 1327217909, /* a prime above any count of pixels, so none is tried twice */
 };
 
 /* Of differences from a pivot, so that a large mean does not swamp a small spread. */
@@ -45,12 +47,21 @@ KERNEL_INLINE double value_at(const struct render *render, const struct render_j
                            (job->x.start + x) * job->pixel_stride + channel);
 }
 
+/* Any finite value will do. NaN often fills whole regions, so the tries are scattered. */
 KERNEL_INLINE double pivot_of(const struct render *render, const struct render_job *job,
                               int32_t channel)
 {
-    double first =
-        source_pixels(job) ? value_at(render, job, 0, render->pools_channels ? 0 : channel) : 0;
-    return isfinite(first) ? first : 0;
+    const int32_t pixels = source_pixels(job);
+    uint32_t pixel = 0;
+    ROLLED
+    for (int32_t tried = 0; tried < lesser(pixels, PIVOT_TRIES); tried++) {
+        double value = value_at(render, job, (int32_t)pixel, render->pools_channels ? 0 : channel);
+        if (isfinite(value)) {
+            return value;
+        }
+        pixel = (pixel + PIVOT_STEP) % (uint32_t)pixels;
+    }
+    return 0;
 }
 
 /* Takes every `stride`th pixel of a part, from its `first` on. */
