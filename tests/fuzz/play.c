@@ -107,7 +107,7 @@ static void look_for_work(uv_handle_t *handle, void *has_work)
     *(bool *)has_work |= pauses || (handle->type == UV_ASYNC && uv_has_ref(handle));
 }
 
-static void settle(void)
+static void wait_for_quiet(void)
 {
     struct pollfd events = {.fd = uv_backend_fd(&server->loop), .events = POLLIN};
     for (int quiet = 0; quiet < QUIET_TURNS;) {
@@ -229,7 +229,7 @@ static void take_step(const Fuzz__Step *step)
     if (step->hurries) {
         uv_run(&server->loop, UV_RUN_NOWAIT);
     } else {
-        settle();
+        wait_for_quiet();
     }
 }
 
@@ -270,9 +270,9 @@ static void clear_server(void)
         connections[index] = (struct connection){.channel.socket = -1};
     }
     descriptors_forget();
-    settle();
+    wait_for_quiet();
     cache_clear(&server->cache);
-    settle();
+    wait_for_quiet();
 
     EXPECT(!server->peers && !server->cache.datasets && !server->cache.tables);
     EXPECT(!server->cache.folder.ledger.used);
