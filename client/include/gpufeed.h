@@ -397,7 +397,7 @@ typedef struct gf_argument {
  * Names, arguments and defaults are those of gpufeed.transforms in Python. RandomApply stands
  * before its transforms, and its `count` says how many they are. For fields that share their
  * geometry, give each the same transforms, and name the first of them as the `leader` of the
- * others'.
+ * others'. Those keep their values, and their type unless a ToDtype has a `for_mask` of 1.
  */
 typedef struct gf_transform {
     const char *field;

@@ -49,6 +49,10 @@ class Link(NamedTuple):
     leader: bytes = b""
     """If the field is a mask here, the one whose geometry it shares."""
 
+    def changes_values(self) -> bool:
+        """Whether it may; a mask passes over all such steps but a ToDtype that names it."""
+        return not self.leader or any(argument.name == b"for_mask" for argument in self.arguments)
+
     def text(self, name: bytes) -> bytes:
         return next((argument.text for argument in self.arguments if argument.name == name), b"")
 
@@ -76,7 +80,7 @@ def link(field: str, name: str, values: Mapping[str, Any], leader: str = "") -> 
         elif value is not None:
             try:
                 numbers = np.asarray(value, np.float64).ravel().tolist()
-            except (TypeError, ValueError):
+            except (TypeError, ValueError, OverflowError):
                 raise ArgumentError(
                     f"{f'field {field!r}' if field else 'mix'}: {name}: {key} must be numbers, "
                     f"not {value!r}"
@@ -119,11 +123,21 @@ def _count_classes(dataset: Dataset, field: str, given: Any) -> Any:
     return len(classes) if given is None and classes else given
 
 
-def _for_field(transform: Transform, field: str, is_mask: bool) -> dict[str, Any]:
+def _pick(dataset: Dataset, field: str, what: str, by_field: Mapping[Any, Any]) -> Any:
+    for key in by_field:
+        if key != "others" and key not in dataset:
+            known = ", ".join(map(repr, dataset.fields))
+            raise ArgumentError(
+                f"field {field!r}: {what} is by the fields' names, {known} or 'others', not {key!r}"
+            )
+    return by_field.get(field, by_field.get("others"))
+
+
+def _for_field(dataset: Dataset, transform: Transform, field: str, is_mask: bool) -> dict[str, Any]:
     values = _values(transform)
     for key, value in values.items():
-        if isinstance(value, Mapping):
-            values[key] = value.get(field, value.get("others"))
+        if key in ("fill", "dtype") and isinstance(value, Mapping):
+            values[key] = _pick(dataset, field, f"{transform.name}: {key}", value)
         elif key == "fill" and is_mask and np.size(value) > 1:
             # A colour is no label.
             values[key] = 0
@@ -144,26 +158,16 @@ def _links(dataset: Dataset, field: str, leader: str, chain: Any) -> Iterator[Li
                 yield link(field, name, {"p": transform.p, "count": len(inner)}, leader)
             yield from inner
             continue
-        values = _for_field(transform, field, bool(leader))
+        values = _for_field(dataset, transform, field, bool(leader))
         if isinstance(transform, OneHot) and not leader:
             values["num_classes"] = _count_classes(dataset, field, values["num_classes"])
-        if not (
-            isinstance(transform, ToDtype)
-            and isinstance(transform.dtype, Mapping)
-            and (leader or values["dtype"] is None)
-        ):
-            yield link(field, name, values, leader)
-
-
-def _mask_types(field: str, chain: Any) -> Iterator[Link]:
-    """A mask keeps its type and its values, unless a ToDtype names it."""
-    for transform in chain if isinstance(chain, list | tuple) else [chain]:
-        if isinstance(transform, Compose):
-            yield from _mask_types(field, transform.transforms)
-        elif isinstance(transform, ToDtype) and isinstance(transform.dtype, Mapping):
-            dtype = _for_field(transform, field, True)["dtype"]
-            if dtype is not None:
-                yield link(field, "ToDtype", {"dtype": dtype})
+        if isinstance(transform, ToDtype) and isinstance(transform.dtype, Mapping):
+            if values["dtype"] is None:
+                continue
+            if leader:
+                # A mask keeps its values, so it is never scaled.
+                values = {"dtype": values["dtype"], "for_mask": True}
+        yield link(field, name, values, leader)
 
 
 def chain_links(dataset: Dataset, chains: Transforms | None) -> tuple[Link, ...]:
@@ -184,7 +188,6 @@ def chain_links(dataset: Dataset, chains: Transforms | None) -> tuple[Link, ...]
                 )
             shared.update([field] if len(fields) > 1 else [])
             links += _links(dataset, field, fields[0] if place else "", chain)
-            links += _mask_types(field, chain) if place else []
     return tuple(links)
 
 

@@ -20,7 +20,7 @@ def output_dtype(options: Options, dataset: Dataset, field: str) -> str:
     dtype = str(dataset.fields[field].dtype)
     name = os.fsencode(field)
     for step in options.transforms:
-        if step.field == name and not step.leader:
+        if step.field == name and step.changes_values():
             dtype = "float32" if step.name == b"OneHot" else step.text(b"dtype").decode() or dtype
     is_mixed = any(mix.text(b"labels_getter") == name for mix in options.mix)
     return "float32" if is_mixed and dtype not in ("float16", "bfloat16") else dtype

@@ -199,8 +199,9 @@ bool argument_fill(const struct chain *chain, const Gpufeed__Transform *given, c
     }
     for (size_t index = 0; index < argument->n_numbers; index++) {
         if (!type_holds(shape->dtype, argument->numbers[index])) {
-            return fail(error, ERROR_INVALID, "%s cannot be %g, which is no %s", name,
-                        argument->numbers[index], dtypes[shape->dtype].name);
+            return fail(error, ERROR_INVALID, "%s cannot be %g, which is no %s%s", name,
+                        argument->numbers[index], dtypes[shape->dtype].name,
+                        chain->is_mask ? "; give each field its own, in a dict by name" : "");
         }
     }
     *fill = (struct fill){argument->numbers, argument->n_numbers};

@@ -145,8 +145,9 @@ static bool add(struct chain *chain, const struct transform *transform,
         chain->draw.field_key = key_of((leader ? leader : recipe)->field);
         chain->draw.number = (uint64_t)role << 32 | chain->draws[role]++;
     }
-    return (leader && (role == ROLE_COLOUR || role == ROLE_VALUES)) ||
-           transform->add(chain, given, error);
+    bool is_for_mask = role == ROLE_GEOMETRY || role == ROLE_LAYOUT;
+    return argument_flag(given, "for_mask", &is_for_mask, error) &&
+           ((leader && !is_for_mask) || transform->add(chain, given, error));
 }
 
 bool chain_add(struct chain *chain, const Gpufeed__Transform *given, const struct recipe *leader,

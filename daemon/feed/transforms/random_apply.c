@@ -6,7 +6,7 @@ static bool add(struct chain *chain, const Gpufeed__Transform *given, struct err
     double probability = 0.5;
     int32_t count = 1;
     return argument_numbers(given, "p", 1, 0, 1, &probability, error) &&
-           argument_integers(given, "count", 1, 1, STEPS_MAX, &count, error) &&
+           argument_integers(given, "count", 1, 1, INT32_MAX, &count, error) &&
            chain_open_gate(chain, probability, (size_t)count, error);
 }
 

@@ -58,4 +58,5 @@ static bool add(struct chain *chain, const Gpufeed__Transform *given, struct err
            fuse_conversion(recipe, dtype, factor, shift, error);
 }
 
-const struct transform transform_to_dtype = {"ToDtype", ROLE_VALUES, {"dtype", "scale"}, add};
+const struct transform transform_to_dtype = {
+    "ToDtype", ROLE_VALUES, {"dtype", "scale", "for_mask"}, add};
