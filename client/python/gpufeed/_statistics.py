@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from gpufeed._field import Field
 
 _PIECE_BYTES = 16 << 20
+_WIDENED_PIECE_BYTES = 1 << 20
+"""Each element of these becomes three float64."""
 _BATCH_SIZE_MAX = 4096
 _VARYING_BATCH_SIZES = {1: 256, 2: 32}
 """By the axes that vary. Volumes go one by one."""
@@ -37,8 +39,8 @@ class Moments(Transform):
     per_channel: bool
 
 
-def _pieces(field: Field) -> Iterator[NDArray[Any]]:
-    step = max(_PIECE_BYTES // max(field[0].nbytes, 1), 1)
+def _pieces(field: Field, piece_bytes: int = _PIECE_BYTES) -> Iterator[NDArray[Any]]:
+    step = max(piece_bytes // max(field[0].nbytes, 1), 1)
     return (field[row : row + step].numpy() for row in range(0, len(field), step))
 
 
@@ -63,7 +65,7 @@ def _moments(dataset: Dataset, name: str) -> Iterator[NDArray[np.float64]]:
     channels = None if is_matrix or not shape else shape[-1]
     elements = math.prod(size or 0 for size in shape)
     if None not in shape and elements < _PIXELS_MIN * (channels or 1):
-        for piece in _pieces(dataset[name]):
+        for piece in _pieces(dataset[name], _WIDENED_PIECE_BYTES):
             values = piece.astype(np.float64).reshape(-1, channels or 1)
             known = ~np.isnan(values)
             yield np.stack([known, np.where(known, values, 0), np.zeros_like(values)], axis=-1)
@@ -78,9 +80,9 @@ def _moments(dataset: Dataset, name: str) -> Iterator[NDArray[np.float64]]:
 
 
 def field_stats(dataset: Dataset, name: str, scale: bool) -> Stats:
-    dtype = dataset.fields[name].dtype
+    shape, dtype = dataset.fields[name]
     kind = "f" if isinstance(dtype, str) else dtype.kind
-    if kind == "c" or not len(dataset):
+    if kind == "c" or 0 in shape or not len(dataset):
         raise ArgumentError(f"field {name!r} has no real numbers to take the mean of")
     parts = np.stack([_pooled(moments) for moments in _moments(dataset, name)])
     count, mean, variance = _pooled(parts).T
