@@ -88,6 +88,72 @@ static void transforms_run_on_the_chosen_field_in_the_order_given(void **state)
     gf_loader_close(loader);
 }
 
+static void a_mask_has_its_leaders_geometry_and_keeps_its_values(void **state)
+{
+    const char *device = device_of(state);
+    const gf_column pair[] = {{"signal", columns[0].tensor}, {"mask", columns[0].tensor}};
+    gf_dataset *dataset = NULL;
+    assert_ok(
+        gf_dataset_publish(client, "pair", pair, 2, PUBLISH_OPTIONS(.device = "cpu"), &dataset));
+    const gf_argument size = {"size", (double[]){1}, 1, NULL};
+    const gf_argument to_float = {"dtype", .text = "float32"};
+    const gf_transform chain[] = {{"signal", "RandomCrop", &size, 1, NULL},
+                                  {"signal", "ToDtype", &to_float, 1, NULL},
+                                  {"mask", "RandomCrop", &size, 1, "signal"},
+                                  {"mask", "ToDtype", &to_float, 1, "signal"}};
+    gf_loader *loader = NULL;
+    assert_ok(
+        gf_loader_create(dataset,
+                         LOADER_OPTIONS(.batch_size = ROWS, .in_order = true, .device = device,
+                                        .transforms = chain, .transform_count = 4),
+                         &loader));
+    float signal[ROWS];
+    int32_t mask[ROWS];
+    gf_batch *batch = next_batch(loader);
+    assert_string_equal(gf_array_tensor(batch->arrays[1])->dtype, "int32");
+    assert_ok(gf_array_copy(batch->arrays[0], signal));
+    assert_ok(gf_array_copy(batch->arrays[1], mask));
+    unsigned places = 0;
+    for (size_t row = 0; row < ROWS; row++) {
+        assert_in_range(mask[row], values[row][0], values[row][WIDTH - 1]);
+        assert_true(signal[row] == (float)mask[row]);
+        places |= 1U << (mask[row] - values[row][0]);
+    }
+    assert_int_equal(places, (1U << WIDTH) - 1);
+    gf_batch_release(batch);
+    gf_loader_close(loader);
+    gf_dataset_close(dataset);
+}
+
+static void a_mix_blends_inputs_and_labels_by_one_weight(void **state)
+{
+    const gf_argument to_float = {"dtype", .text = "float32"};
+    const gf_transform chain[] = {{"value", "ToDtype", &to_float, 1, NULL},
+                                  {"label", "ToDtype", &to_float, 1, NULL}};
+    const gf_argument alpha = {"alpha", (double[]){100}, 1, NULL};
+    const gf_transform mix = {.name = "MixUp", .arguments = &alpha, .argument_count = 1};
+    gf_loader *loader = create_loader(
+        LOADER_OPTIONS(.batch_size = 2, .in_order = true, .device = device_of(state),
+                       .transforms = chain, .transform_count = 2, .mix = &mix, .mix_count = 1));
+    float inputs[2][WIDTH];
+    float targets[2];
+    gf_batch *batch = next_batch(loader);
+    assert_ok(gf_array_copy(batch->arrays[0], inputs));
+    assert_ok(gf_array_copy(batch->arrays[1], targets));
+    assert_float_equal(targets[0], -0.5F, 0.2F);
+    assert_float_equal(targets[0] + targets[1], -1, 1e-6F);
+    for (size_t row = 0; row < 2; row++) {
+        assert_float_equal(inputs[row][2], 2 - 1000 * targets[row], 1e-3F);
+    }
+    gf_batch_release(batch);
+    gf_loader_close(loader);
+
+    const gf_loader_options *unlabelled =
+        LOADER_OPTIONS(.batch_size = 2, .device = "cpu", .mix = &mix, .mix_count = 1);
+    assert_refused(gf_loader_create(numbers, unlabelled, &loader), GF_ERROR_INVALID,
+                   "field 'label': MixUp: num_classes must be given");
+}
+
 static void a_loader_needs_a_batch_size(void **state)
 {
     assert_int_equal(gf_loader_create(numbers, NULL, &(gf_loader *){NULL}), GF_ERROR_INVALID);
@@ -257,6 +323,8 @@ int main(void)
         TEST_ON_BOTH(seeking_gives_the_same_batch_again_in_any_loader),
         TEST(a_rank_pads_its_share_of_the_last_batch),
         TEST_ON_BOTH(transforms_run_on_the_chosen_field_in_the_order_given),
+        TEST_ON_BOTH(a_mask_has_its_leaders_geometry_and_keeps_its_values),
+        TEST_ON_BOTH(a_mix_blends_inputs_and_labels_by_one_weight),
         TEST(a_loader_needs_a_batch_size),
         TEST_ON_BOTH(a_loader_serves_a_list_of_rows_that_it_has_copied),
         TEST(a_range_of_rows_rises_by_one_unless_it_has_a_step),

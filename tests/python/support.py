@@ -190,17 +190,30 @@ def save_megatron(stem, sequences, code):
 
 
 def save_zarr(folder, array, chunks):
-    """A matrix as a Zarr 2 store, for tests that should not wait for that package to load."""
+    """An array as a Zarr 2 store, for tests that should not wait for that package to load."""
     folder.mkdir()
     description = {"zarr_format": 2, "shape": array.shape, "chunks": chunks, "order": "C"}
     coding = {"dtype": array.dtype.str, "compressor": {"id": "zlib"}, "filters": None}
     (folder / ".zarray").write_text(json.dumps({**description, **coding, "fill_value": 0}))
-    rows, columns = chunks
-    padded = np.pad(array, [(0, -array.shape[0] % rows), (0, -array.shape[1] % columns)])
-    for down, across in np.ndindex(padded.shape[0] // rows, padded.shape[1] // columns):
-        chunk = padded[down * rows :][:rows, across * columns :][:, :columns]
-        (folder / f"{down}.{across}").write_bytes(zlib.compress(chunk.tobytes(), 1))
+    padded = np.pad(array, [(0, lacking) for lacking in np.negative(array.shape) % chunks])
+    for place in np.ndindex(*np.floor_divide(padded.shape, chunks)):
+        corner = np.multiply(place, chunks)
+        chunk = padded[tuple(map(slice, corner, corner + chunks))]
+        (folder / ".".join(map(str, place))).write_bytes(zlib.compress(chunk.tobytes(), 1))
     return folder
+
+
+def save_nifti(path, volume):
+    """One of (x, y, z, channel), for tests that run where nibabel is not installed."""
+    code = {"uint8": 2, "int16": 4, "int32": 8, "float32": 16}[volume.dtype.name]
+    header = bytearray(352)
+    struct.pack_into("<i", header, 0, 348)
+    struct.pack_into("<8h", header, 40, 4, *volume.shape, 1, 1, 1)
+    struct.pack_into("<2h2x9f", header, 70, code, 8 * volume.itemsize, *[1] * 8, len(header))
+    header[344:347] = b"n+1"
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(header + volume.tobytes("F"))
+    return path
 
 
 def pillow_pixels(path):

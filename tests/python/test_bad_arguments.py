@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from torchvision.transforms import v2
 
 import gpufeed
 from gpufeed import transforms as T
-from support import assert_says, assert_serves, has_gpu, noise
+from support import assert_says, assert_serves, has_gpu, noise, save_jpeg, scene
 
 ARRAYS = {
     "image": noise((10, 6, 8, 3)),
@@ -13,6 +14,8 @@ ARRAYS = {
     "vector": noise((10, 5), "float32"),
     "mask": noise((10, 6, 8), "int64"),
     "wave": noise((10, 4), "complex64"),
+    "volume": noise((10, 4, 5, 6, 2), "int16"),
+    "empty": np.zeros((10, 0, 3), "float32"),
 }
 TO_FLOAT = T.ToDtype("float32")
 
@@ -68,7 +71,8 @@ def test_a_bad_option_of_a_loader(dataset, options, phrase):
     ("field", "chain", "phrase"),
     [
         ("label", [T.Resize(4)], "not ()"),
-        ("vector", [T.CenterCrop(4)], "not (5,)"),
+        ("label", [T.CenterCrop(4)], "not 2 of shape ()"),
+        ("vector", [T.CenterCrop((4, 4))], "not 2 of shape (5,)"),
         ("vector", [T.RandomHorizontalFlip()], "not (5,)"),
         ("vector", [T.ChannelsFirst()], "two or more axes"),
         ("vector", [T.Normalize([0, 0], 1)], "mean has 2 values"),
@@ -78,13 +82,12 @@ def test_a_bad_option_of_a_loader(dataset, options, phrase):
         ("image", [T.Normalize(0.5, 0.5)], "takes floats, not uint8"),
         ("image", [TO_FLOAT, T.Normalize(0, [1] * 4)], "shape (6, 8, 3)"),
         ("image", [T.Resize(0)], "size must be from 1"),
-        ("image", [T.Resize(2.5)], "whole pixels"),
+        ("image", [T.Resize(2.5)], "whole numbers"),
         ("image", [T.Resize((1, 2, 3))], "(height, width)"),
         ("image", [T.Resize(None)], "size must be given"),
         ("image", [T.Resize(8, max_size=4)], "max_size must be greater"),
-        ("image", [T.Resize(4, interpolation="bicubic")], "not 'bicubic'"),
-        ("image", [T.Resize(4, antialias=False)], "antialias"),
-        ("image", [T.Resize(4, antialias=None)], "antialias"),
+        ("image", [T.Resize(4, interpolation="lanczos")], "not 'lanczos'"),
+        ("image", [T.Resize(4, interpolation="bicubic", antialias=False)], "antialias"),
         ("image", [T.CenterCrop(10**9)], "size must be from 1"),
         ("image", [T.RandomResizedCrop(4, scale=(1, 0.5))], "scale must be (least, most)"),
         ("image", [T.RandomResizedCrop(4, ratio=(0, 1))], "ratio must be from"),
@@ -93,6 +96,49 @@ def test_a_bad_option_of_a_loader(dataset, options, phrase):
         ("image", [T.ChannelsFirst(), T.ChannelsFirst()], "twice"),
         ("mask", [T.Resize(4)], "cannot interpolate int64"),
         ("wave", [TO_FLOAT], "complex"),
+        ("wave", [T.RandomFlip()], "complex"),
+        ("empty", [T.RandomFlip()], "not of shape (0, 3)"),
+        ("empty", [T.Standardize()], "not of shape (0, 3)"),
+        ("empty", [T.Reshape(-1)], "as many elements"),
+        ("image", [T.RandomCrop(7)], "(6, 8, 3) is smaller than the crop; pass pad_if_needed"),
+        ("image", [T.Pad(-3)], "leaves nothing"),
+        ("image", [T.Pad(2**15)], "padding must be from"),
+        ("image", [T.Pad((1, 2, 3))], "(left, top, right, bottom)"),
+        ("image", [T.Pad(1, fill=256)], "256, which is no uint8"),
+        ("image", [T.Pad(1, fill=(1, 2))], "one for each channel"),
+        ("image", [T.Pad(1, padding_mode="wrap")], "or 'symmetric', not 'wrap'"),
+        ("image", [TO_FLOAT, T.Normalize(0.5, 1), T.ColorJitter(1)], "before Normalize"),
+        ("image", [T.RandomApply([T.CenterCrop(2)])], "change the shape"),
+        ("image", [T.RandomApply([TO_FLOAT])], "only transforms of geometry and colour"),
+        ("image", [T.ChannelsFirst("last")], "memory_format must be"),
+        ("image", [T.ToDtype({"images": "int8"})], "not 'images'"),
+        ("volume", [T.RandomCrop(5)], "smaller than the crop"),
+        ("volume", [T.RandomCrop((2, 2))], "one for each of `axes`"),
+        ("volume", [T.RandomCrop((2, 2), axes=(0, 1, 2))], "one for each of `axes`"),
+        ("volume", [T.RandomFlip((1, 1))], "axes has 1 twice"),
+        ("volume", [T.RandomFlip(4)], "axes must be from 0 to 3"),
+        ("volume", [T.RandomFlip(())], "1 to 4 of a sample's first axes"),
+        ("volume", [T.Resize(4)], "not (4, 5, 6, 2)"),
+        ("volume", [T.RandomForegroundCrop(2, p=2)], "p must be from 0 to 1"),
+        ("volume", [T.RandomFlip(), T.RandomForegroundCrop(2)], "must come before"),
+        ("volume", [T.Standardize()], "takes floats, not int16"),
+        ("volume", [T.Clip()], "give min, max or both"),
+        ("volume", [T.Clip(2, 1)], "min no more than max"),
+        ("volume", [T.Clip(0.5)], "whole numbers for int16"),
+        ("vector", [T.Clip(float("nan"))], "not nan"),
+        ("vector", [T.Clip(10**400)], "min must be numbers"),
+        ("vector", [T.Reshape((2, -1))], "as many elements"),
+        ("vector", [T.Reshape((-1, -1))], "one -1"),
+        ("vector", [T.Reshape([1] * 30 + [5])], "axes"),
+        ("vector", [T.ToDtype("int32", scale=True)], "cannot scale float32 to int32"),
+        ("vector", [T.ToDtype("complex64")], "not a type that it makes"),
+        ("vector", [T.OneHot(3)], "takes integers"),
+        ("label", [T.Standardize(per_channel=True)], "takes floats"),
+        ("label", [T.OneHot()], "num_classes must be given"),
+        ("label", [T.OneHot(9)], "there is a label 9"),
+        ("label", [T.OneHot(0)], "num_classes"),
+        ("label", [T.OneHot(2**21)], "num_classes must be from 1 to"),
+        ("label", [T.OneHot(10, smoothing=1)], "less than 1"),
     ],
     ids=lambda value: value[-1].name if isinstance(value, list) else "",
 )
@@ -102,10 +148,83 @@ def test_a_transform_that_does_not_fit(dataset, field, chain, phrase):
     assert_says(caught, f"field '{field}'", chain[-1].name, phrase)
 
 
-@pytest.mark.parametrize("chain", [[T.Resize(60_000)], [T.Resize(5)] * 100], ids=["large", "long"])
-def test_a_chain_past_the_limits(dataset, chain):
-    with pytest.raises(gpufeed.ArgumentError, match=r"field 'image'.*(limit|more than)"):
-        dataset.loader(2, transforms={"image": chain})
+def nested(depth):
+    return T.RandomApply([nested(depth - 1)]) if depth else T.RandomFlip()
+
+
+@pytest.mark.parametrize(
+    ("field", "chain", "phrase"),
+    [
+        ("image", [T.Resize(60_000)], "limit"),
+        ("image", [T.Resize(5)] * 100, "more than 16 passes"),
+        ("image", [T.RandomFlip()] * 33, "at most 32 steps"),
+        ("image", [T.RandomApply([T.RandomFlip()] * 33)], "at most 32 steps"),
+        ("image", [nested(5)], "at most 4 deep"),
+        ("volume", [T.Pad(16_000)], "limit"),
+        ("volume", [T.CenterCrop(2**24)], "limit"),
+        ("volume", [T.Pad(20), T.OneHot(2**20)], "limit"),
+    ],
+    ids=lambda value: value[-1].name if isinstance(value, list) else "",
+)
+def test_a_chain_past_the_limits(dataset, field, chain, phrase):
+    with pytest.raises(gpufeed.ArgumentError) as caught:
+        dataset.loader(2, transforms={field: chain})
+    assert_says(caught, f"field '{field}'", phrase)
+
+
+@pytest.mark.parametrize(
+    ("stranger", "phrase"),
+    [
+        (v2.Resize(4), "use gpufeed.transforms.Resize"),
+        (v2.Compose([v2.Resize(4)]), "use gpufeed.transforms.Compose"),
+        (T.Compose([v2.ToImage()]), "ChannelsFirst()"),
+        (v2.AutoAugment(), "TrivialAugmentWide or RandAugment"),
+        (v2.ElasticTransform(), "loader.map(function)"),
+        (lambda image: image, "loader.map(function)"),
+    ],
+    ids=lambda value: "" if isinstance(value, str) else type(value).__name__,
+)
+def test_a_transform_that_is_not_ours_is_told_what_to_use(dataset, stranger, phrase):
+    with pytest.raises(gpufeed.ArgumentError) as caught:
+        dataset.loader(2, transforms={"image": [stranger]})
+    assert_says(caught, "field 'image'", phrase)
+
+
+@pytest.mark.parametrize(
+    ("transforms", "phrases"),
+    [
+        ({("image", "image"): []}, ["'image' is twice"]),
+        ({("image", "mask"): [], ("mask", "volume"): []}, ["'mask' is twice"]),
+        ({("image", "masks"): []}, ["no field 'masks'"]),
+        ({("image", "label"): [T.RandomCrop(2)]}, ["field 'label'", "RandomCrop"]),
+        ({("mask", "image"): [T.Pad(1, fill=-1)]}, ["field 'image'", "no uint8", "a dict"]),
+        ({("image", "mask"): [T.Reshape(-1)]}, ["field 'mask'", "Reshape", "its own name"]),
+    ],
+    ids=lambda value: value[0] if isinstance(value, list) else "",
+)
+def test_fields_that_cannot_share_transforms(dataset, transforms, phrases):
+    with pytest.raises(gpufeed.ArgumentError) as caught:
+        dataset.loader(2, transforms=transforms)
+    assert_says(caught, *phrases)
+
+
+@pytest.mark.parametrize(
+    ("chain", "phrases"),
+    [
+        ([], ["1.jpg", "field 'image'", "Resize((height, width))"]),
+        ([T.Resize(8), T.RandomFlip()], ["1.jpg", "field 'image'", "Resize((height, width))"]),
+        ([T.RandomCrop(15)], ["1.jpg", "RandomCrop", "(12, 30, 3)", "Resize"]),
+        ([T.Reshape(-1)], ["field 'image'", "Reshape", "Resize"]),
+    ],
+    ids=["plain", "shorter side", "crop", "reshape"],
+)
+def test_images_of_different_sizes_suggest_resize(tmp_path, chain, phrases):
+    save_jpeg(tmp_path / "0.jpg", scene(20, 20))
+    save_jpeg(tmp_path / "1.jpg", scene(12, 30))
+    dataset = gpufeed.open(tmp_path, device="cpu")
+    with pytest.raises(gpufeed.Error) as caught:
+        list(dataset.loader(2, shuffle=False, transforms={"image": chain}))
+    assert_says(caught, *phrases)
 
 
 @pytest.mark.parametrize(

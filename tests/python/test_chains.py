@@ -31,6 +31,12 @@ class Reference:
             self.values = v2.CenterCrop(step.size)(self.values)
         elif isinstance(step, T.RandomHorizontalFlip):
             self.values = self.values.flip(-1) if step.p else self.values
+        elif isinstance(step, T.RandomVerticalFlip):
+            self.values = self.values.flip(-2) if step.p else self.values
+        elif isinstance(step, T.Pad):
+            self.values = v2.Pad(step.padding, step.fill, step.padding_mode)(self.values)
+        elif isinstance(step, T.Clip):
+            self.values = self.values.clip(step.min, step.max)
         elif isinstance(step, T.ToDtype):
             self.rescale(0, 255 if step.scale and self.dtype == "uint8" else 1)
             self.dtype = step.dtype
@@ -68,6 +74,13 @@ def draw_chain(seed, channels):
         lambda: T.Resize(size()),
         lambda: T.CenterCrop(size()),
         lambda: T.RandomHorizontalFlip(draw.choice([0, 1, 1])),
+        lambda: T.RandomVerticalFlip(draw.choice([0, 1, 1])),
+        lambda: T.Pad(
+            [draw.randint(0, 3) for _ in range(draw.choice([1, 2, 4]))],
+            draw.choice([0, 9]),
+            draw.choice(["constant", "constant", "edge", "reflect", "symmetric"]),
+        ),
+        lambda: T.Clip(draw.choice([None, 0]), draw.choice([1, 200])),
     ]
     length = draw.randint(2, 6)
     chain = [draw.choice(makers)() for _ in range(draw.randint(0, length))]
@@ -76,7 +89,7 @@ def draw_chain(seed, channels):
     makers.append(lambda: T.Normalize(numbers(), numbers()))
     chain += [draw.choice(makers)() for _ in range(length - len(chain))]
     if draw.random() < 0.5:
-        chain.insert(draw.randint(0, length), T.ChannelsFirst())
+        chain.insert(draw.randint(0, length), T.ChannelsFirst(draw.choice([None, "channels_last"])))
     return chain
 
 

@@ -1,4 +1,4 @@
-"""ToDtype, Normalize and ChannelsFirst, against NumPy and torchvision."""
+"""Transforms of values, types and layout, against NumPy and torchvision."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,8 @@ import torch
 from torchvision.transforms import v2
 
 from gpufeed import transforms as T
-from support import assert_near, assert_same, noise, transformed
+from support import address_of, assert_near, assert_same, noise, transformed
+from test_padding import padded, ragged
 
 INTEGERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
 FLOATS = ["float16", "float32", "float64"]
@@ -96,6 +97,30 @@ def test_scaling_floats_equals_torchvision(apply, target):
     assert_same(apply(array, T.ToDtype(target, scale=True)), expected.numpy())
 
 
+@pytest.mark.parametrize("source", ["uint8", "int8", "uint16", "int16", "int32", "int64"])
+def test_scaling_between_integers_equals_torchvision(publish, device, source):
+    array = noise((2, 1, 9, 30), source) & np.iinfo(source).max
+    array[0, 0, 0, :2] = 0, np.iinfo(source).max
+    dataset = publish({"data": array}, device=device)
+    for target in ["uint8", "int8", "int16", "int32", "int64"]:
+        expected = v2.ToDtype(getattr(torch, target), scale=True)(torch.from_numpy(array))
+        result = transformed(dataset, device, [T.ToDtype(target, scale=True)])
+        assert_same(result, expected.numpy(), target)
+
+
+@pytest.mark.parametrize("source", FLOATS)
+def test_scaling_any_float_keeps_full_brightness(publish, device, source):
+    array = np.linspace(0, 1, 257).astype(source)[None]
+    dataset = publish({"data": array}, device=device)
+    for target in ["uint8", "uint16", "int16", *(["int32"] if source == "float64" else [])]:
+        result = transformed(dataset, device, [T.ToDtype(target, scale=True)])
+        assert result[0, [0, -1]].tolist() == [0, np.iinfo(target).max]
+        assert_near(result, array.astype(np.float64) * np.iinfo(target).max, 1, what=target)
+    for target in FLOATS:
+        result = transformed(dataset, device, [T.ToDtype(target, scale=True)])
+        assert_same(result, array.astype(target))
+
+
 def test_scaling_there_and_back_changes_nothing(apply):
     array = np.arange(256, dtype=np.uint8).reshape(1, 16, 16)
     chain = [T.ToDtype("float32", scale=True), T.ToDtype("uint8", scale=True)]
@@ -146,6 +171,95 @@ def test_channels_first_moves_the_last_axis(apply, shape, dtype):
 def test_channels_first_gives_a_grey_image_one_channel(apply):
     array = noise((6, 5, 7))
     assert_same(apply(array, T.ChannelsFirst()), array[:, None])
+
+
+def channels_last_batch(publish, device, shape, dtype, **options):
+    array = noise((5, *shape), dtype)
+    layout = torch.channels_last_3d if len(shape) == 4 else torch.channels_last
+    chain = {"data": [T.ChannelsFirst(memory_format=layout), T.RandomFlip(0, p=1)]}
+    dataset = publish({"data": array}, device=device)
+    (batch,) = dataset.loader(5, shuffle=False, transforms=chain, **options)
+    expected = np.moveaxis(array, -1, 1) if len(shape) > 2 else array[:, None]
+    return batch["data"], expected[:, :, ::-1], layout
+
+
+CHANNELS_LAST_SHAPES = [(5, 7, 3), (5, 7, 1), (5, 7), (1, 1, 3), (3, 4, 5, 2)]
+
+
+@pytest.mark.parametrize("shape", CHANNELS_LAST_SHAPES, ids=str)
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_channels_last_is_copied_out_as_channels_first(publish, device, shape, dtype):
+    array, expected, _ = channels_last_batch(publish, device, shape, dtype)
+    assert_same(array.numpy(), expected)
+    assert_same(np.from_dlpack(array, device="cpu", copy=True), expected)
+    if device == "cpu":
+        assert_same(np.asarray(array), expected)
+
+
+@pytest.mark.parametrize("shape", CHANNELS_LAST_SHAPES, ids=str)
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.real_gpu)])
+def test_torch_sees_channels_last_with_no_copy(publish, device, shape):
+    array, expected, layout = channels_last_batch(publish, device, shape, "float32")
+    tensor = torch.from_dlpack(array)
+    assert tensor.is_contiguous(memory_format=layout)
+    assert tensor.contiguous(memory_format=layout).data_ptr() == address_of(array)
+    assert_same(tensor.cpu().numpy(), expected)
+    assert_same(torch.from_dlpack(array, copy=True).cpu().numpy(), expected)
+    tensor, *_ = channels_last_batch(publish, device, shape, "float32", framework="torch")
+    assert tensor.is_contiguous(memory_format=layout)
+
+
+@pytest.mark.parametrize("dtype", [*INTEGERS, *FLOATS])
+def test_clip_equals_numpys(publish, device, dtype):
+    array = noise((4, 300), dtype)
+    array[0, :120] = np.arange(120)
+    if dtype in FLOATS:
+        array[1, :3] = np.nan, np.inf, -np.inf
+    dataset = publish({"data": array}, device=device)
+    for least, most in [(3, 100), (None, 50), (7, None), (9, 9)]:
+        assert_same(transformed(dataset, device, [T.Clip(least, most)]), array.clip(least, most))
+
+
+def test_clip_past_a_types_range_and_between_conversions(apply):
+    array = noise((4, 300))
+    assert_same(apply(array, T.Clip(-1000, 1000)), array)
+    chain = [T.Clip(10, 200), T.ToDtype("float32"), T.Normalize(100, 2), T.Clip(-7.5, 20.25)]
+    expected = ((array.clip(10, 200).astype(np.float32) - 100) / 2).clip(-7.5, 20.25)
+    assert_same(apply(array, *chain), expected)
+
+
+def test_reshape_changes_what_later_steps_see(apply):
+    array = noise((5, 48), "float32")
+    assert_same(apply(array, T.Reshape((2, -1))), array.reshape(5, 2, 24))
+    chain = [T.Reshape((4, 4, 3)), T.RandomHorizontalFlip(1), T.Normalize(0, [1, 2, 4])]
+    images = array.reshape(5, 4, 4, 3)[:, :, ::-1] / np.float32([1, 2, 4])
+    assert_same(apply(array, *chain), images)
+    assert_same(apply(array, *chain, T.Reshape(-1)), images.reshape(5, 48))
+    chain += [T.Reshape((2, 12, 2)), T.Normalize(0, [1, 2]), T.ChannelsFirst()]
+    expected = images.reshape(5, 2, 12, 2) / np.float32([1, 2])
+    assert_same(apply(array, *chain), np.moveaxis(expected, -1, 1))
+    assert_same(apply(array[:, :1], T.Reshape(())), array[:, 0])
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (6,), (5, 7), (3, 4, 5, 1)], ids=str)
+@pytest.mark.parametrize("dtype", ["uint8", "int64"])
+def test_one_hot_equals_torchs(publish, device, shape, dtype):
+    labels = (noise((9, *shape)) % 11).astype(dtype)
+    dataset = publish({"data": labels}, device=device)
+    squeezed = labels[..., 0] if shape[-1:] == (1,) else labels
+    rows = torch.nn.functional.one_hot(torch.from_numpy(squeezed).long(), 11).float().numpy()
+    assert_same(transformed(dataset, device, [T.OneHot(11)]), rows)
+    smoothed = transformed(dataset, device, [T.OneHot(11, smoothing=0.1)])
+    assert_near(smoothed, rows.astype(np.float64) * 0.9 + 0.1 / 11, 1e-7)
+    if rows.ndim > 3:
+        chain = [T.OneHot(11), T.ToDtype("float16"), T.ChannelsFirst()]
+        expected = np.moveaxis(rows, -1, 1).astype(np.float16)
+        assert_same(transformed(dataset, device, chain), expected)
+
+
+def test_one_hot_takes_padding_for_the_label_zero(apply):
+    rows = [noise(length, seed=length) % 5 for length in (7, 0, 40, 1)]
+    assert_same(apply(ragged(rows), T.OneHot(5)), np.eye(5, dtype=np.float32)[padded(rows)])
 
 
 def test_transforms_touch_neither_other_fields_nor_the_cache(publish, device):

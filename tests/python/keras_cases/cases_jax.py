@@ -160,3 +160,23 @@ def test_a_jitted_map_keeps_the_indices(publish, device):
     )
     indices = [batch.indices.tolist() for batch in loader.map(jax.jit(lambda batch: batch))]
     assert indices == [[0, 1, 2, 3], [4, -1, -1, -1]]
+
+
+def test_mixed_batches_arrive_in_the_slots(publish, device):
+    dataset = publish({"x": np.eye(6, dtype=np.float32), "label": np.arange(6)})
+    loader = dataset.loader(4, framework="jax", mix=T.MixUp(num_classes=6), device=device)
+    for batch in loader:
+        assert_in_slots(batch["label"], loader, device)
+        assert (np.count_nonzero(np.asarray(batch["label"]), axis=1) == 2).all()
+        assert_same(np.asarray(batch["label"]), np.asarray(batch["x"]))
+
+
+def test_masks_are_narrowed_and_channels_last_is_read_rightly(publish, device):
+    images = np.arange(2 * 4 * 5 * 3, dtype=np.uint8).reshape(2, 4, 5, 3)
+    dataset = publish({"image": images, "mask": images[..., 0]})
+    chain = [T.ToDtype({"mask": "int64"}), T.ChannelsFirst("channels_last")]
+    (batch,) = dataset.loader(
+        2, shuffle=False, framework="jax", transforms={("image", "mask"): chain}, device=device
+    )
+    assert_same(np.asarray(batch["image"]), np.moveaxis(images, -1, 1))
+    assert_same(np.asarray(batch["mask"]), images[..., 0].astype(np.int32))

@@ -6,6 +6,7 @@ import pytest
 from models import classifier, table
 
 import gpufeed
+from gpufeed import transforms as T
 from gpufeed.keras import feed
 from support import save_scenes
 
@@ -30,6 +31,15 @@ def test_predict_gives_one_row_a_sample_in_order(ordered, pad_last):
     for data in (feed(loader, "row"), feed(loader, "row", "y")):
         np.testing.assert_array_equal(model.predict(data), VALUES["row"])
     assert loader.state_dict()["epoch"] == 2
+
+
+def test_a_feed_gives_mixed_inputs_with_their_labels(publish, device):
+    dataset = publish({"x": np.eye(8, dtype=np.float32), "label": np.arange(8)})
+    loader = dataset.loader(8, shuffle=False, mix=T.MixUp(num_classes=8), device=device)
+    model = keras.Sequential([keras.layers.Identity()])
+    model.compile(loss="mae", run_eagerly=True)
+    assert model.evaluate(feed(loader, "x", "label")) == 0
+    assert (np.count_nonzero(model.predict(feed(loader, "x")), axis=1) == 2).all()
 
 
 def test_one_feed_serves_predict_and_then_evaluate(ordered):
