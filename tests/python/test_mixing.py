@@ -85,7 +85,9 @@ def box_of(changed):
 )
 def test_cutmix_pastes_a_box_of_the_one_before(publish, device, layout, dtype, channels):
     # No two samples agree in any pixel.
-    images = noise((10, 13, 18, *channels)) % 25 + 25 * LABELS.reshape(-1, 1, 1, *[1] * len(channels))
+    images = noise((10, 13, 18, *channels)) % 25 + 25 * LABELS.reshape(
+        -1, 1, 1, *[1] * len(channels)
+    )
     images = images.astype(dtype)
     dataset = publish({"image": images, "label": LABELS}, device=device)
     loader = dataset.loader(7, transforms={"image": LAYOUTS[layout]}, mix=BOTH[1])
@@ -132,7 +134,9 @@ def test_the_weight_follows_the_beta_distribution(publish, alpha):
 def test_boxes_are_drawn_as_torchvisions(publish):
     images, labels = draws(publish, T.CutMix(num_classes=2))
     torch.manual_seed(0)
-    theirs = [v2.CutMix(num_classes=2).make_params([torch.zeros(2, 1, 12, 20)]) for _ in range(1500)]
+    theirs = [
+        v2.CutMix(num_classes=2).make_params([torch.zeros(2, 1, 12, 20)]) for _ in range(1500)
+    ]
     assert_same_distribution(labels[:, 0], np.float32([draw["lam_adjusted"] for draw in theirs]))
     boxes = np.array([box_of(image) for image in images if image.any()])
     their_boxes = np.array([draw["box"] for draw in theirs if draw["lam_adjusted"] < 1])
