@@ -28,7 +28,6 @@ from PIL import Image
 import gpufeed
 from common import daemon, parser_for, save
 
-RUNS = 5
 CORES = len(os.sched_getaffinity(0))
 SHARDS = max(CORES, 8)
 BATCH_SIZE = 64
@@ -311,13 +310,13 @@ def leave_page_cache(folder: Path) -> None:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def compare(case: Case, folder: Path, device: str, is_warm: bool) -> dict[str, Any]:
+def compare(case: Case, runs: int, folder: Path, device: str, is_warm: bool) -> dict[str, Any]:
     before = os.sync if is_warm else partial(leave_page_cache, folder)
     expected = whole(theirs(case, device))
     with daemon():
         assert np.array_equal(whole(ours(case, device)), expected)
     seconds: dict[str, list[float]] = {"gpufeed": [], case.peer: [], "reading alone": []}
-    for _ in range(RUNS):
+    for _ in range(runs):
         with daemon():
             # A daemon that has been running has started its context on the GPU.
             gpufeed.publish("start", {"data": np.zeros(1)}, device=device)
@@ -341,6 +340,7 @@ def main() -> None:
     parser.add_argument("--device", choices=("cpu", "cuda"), default=default)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
     parser.add_argument("--batches", type=int, default=64, help="of 7 MB each")
+    parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--warm", action="store_true", help="leave the files in the page cache")
     arguments = parser.parse_args()
 
@@ -349,7 +349,9 @@ def main() -> None:
     for name in arguments.cases:
         with tempfile.TemporaryDirectory() as folder:
             case = CASES[name](Path(folder), pictures)
-            results[name] = compare(case, Path(folder), arguments.device, arguments.warm)
+            results[name] = compare(
+                case, arguments.runs, Path(folder), arguments.device, arguments.warm
+            )
         print(name, results[name], flush=True)
     save(arguments.output, "formats-warm" if arguments.warm else "formats", results)
 
