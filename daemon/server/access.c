@@ -101,6 +101,20 @@ struct table *access_find_table(const struct peer *peer, uint64_t token, struct 
     return NULL;
 }
 
+struct dataset *access_find_published(const struct peer *peer, uid_t owner, const char *name,
+                                      uint64_t published_id)
+{
+    struct dataset *dataset = NULL;
+    DL_FOREACH(peer->server->cache.datasets, dataset) {
+        if (dataset->is_published && dataset->owner == owner &&
+            dataset->signature == published_id && !strcmp(dataset->name, name) &&
+            access_may_see(peer, dataset)) {
+            return dataset;
+        }
+    }
+    return NULL;
+}
+
 struct dataset *access_find_shared(const struct peer *peer, const char *name, struct error *error)
 {
     struct dataset *found = NULL;

@@ -32,5 +32,9 @@ MUST_CHECK bool access_note_opener(const struct peer *peer, struct dataset *data
 MUST_CHECK struct table *access_find_table(const struct peer *peer, uint64_t token,
                                            struct error *error);
 
+/* Published data that the peer may have, by what it is rather than by who has the name now. */
+struct dataset *access_find_published(const struct peer *peer, uid_t owner, const char *name,
+                                      uint64_t published_id);
+
 /* What another user has published under the name for this one. NULL with no error if nothing is. */
 struct dataset *access_find_shared(const struct peer *peer, const char *name, struct error *error);

@@ -59,12 +59,13 @@ static void describe_table(const struct table *table, Gpufeed__Dataset *message,
 }
 
 /* For a table that is one dataset's. */
-static void describe_source(const struct peer *peer, const struct dataset *dataset,
+static void describe_source(const struct peer *peer, const struct found *source,
                             Gpufeed__Dataset *message)
 {
+    const struct dataset *dataset = source->dataset;
     const struct configured_dataset *entry = access_find_configured(peer->server->config, dataset);
     message->name = entry ? entry->name : dataset->name;
-    message->is_by_name = dataset->is_published || peer->has_named_source;
+    message->is_by_name = source->is_by_name;
     if (dataset->is_published) {
         message->published_id = dataset->signature;
         message->publisher = dataset->owner;
@@ -74,7 +75,7 @@ static void describe_source(const struct peer *peer, const struct dataset *datas
 
 /* Takes the reference. A table that is NULL or was not `built` is refused with the error. */
 static void lease_table(struct peer *peer, struct table *table, bool built,
-                        const struct dataset *source, struct error *error)
+                        const struct found *source, struct error *error)
 {
     Gpufeed__Field *fields = built ? allocate(table->member_count, sizeof *fields, error) : NULL;
     Gpufeed__Field **list =
@@ -95,60 +96,63 @@ static void lease_table(struct peer *peer, struct table *table, bool built,
     free(fields);
 }
 
-struct column *select_column(struct cut cut, struct dataset *dataset, const char *stored,
-                             struct error *error)
+struct column *select_column(const struct found *source, const char *stored, struct error *error)
 {
+    struct dataset *dataset = source->dataset;
+    if (!source->window) {
+        return dataset_column(dataset, stored, error);
+    }
     /* Windows are `tokens` even where the file's one array has another name. */
-    bool is_only = cut.window && dataset->catalog->field_count == 1 && !strcmp(stored, "tokens");
+    bool is_only = dataset->catalog->field_count == 1 && !strcmp(stored, "tokens");
     struct column *column = is_only ? dataset->columns : dataset_column(dataset, stored, error);
-    return column && cut.window ? windows_find(column, cut.window, cut.stride, error) : column;
+    return column ? windows_find(column, source->window, source->stride, error) : NULL;
 }
 
-static bool add_selected(struct cut cut, struct table *table, const char *name,
-                         struct dataset *dataset, const char *stored, struct error *error)
+static bool add_selected(struct table *table, const char *name, const struct found *source,
+                         const char *stored, struct error *error)
 {
-    struct column *column = select_column(cut, dataset, stored, error);
+    struct column *column = select_column(source, stored, error);
     return column && table_add(table, name, column, error);
 }
 
-static bool select_fields(struct cut cut, struct table *table, struct dataset *dataset,
+static bool select_fields(struct table *table, const struct found *source,
                           Gpufeed__Selection *const *fields, size_t count, struct error *error)
 {
-    if (!cut.window && !strcmp(dataset->catalog->format, "tokens")) {
+    if (!source->window && !strcmp(source->dataset->catalog->format, "tokens")) {
         return fail(error, ERROR_INVALID,
                     "%s: it holds tokens; say how many make a sample, as in window=1024",
-                    dataset->name);
+                    source->dataset->name);
     }
     if (!count) {
-        return cut.window ? add_selected(cut, table, "tokens", dataset, "tokens", error)
-                          : table_add_all(table, dataset, error);
+        return source->window ? add_selected(table, "tokens", source, "tokens", error)
+                              : table_add_all(table, source->dataset, error);
     }
     for (size_t index = 0; index < count; index++) {
-        if (!add_selected(cut, table, fields[index]->name, dataset, fields[index]->stored, error)) {
+        if (!add_selected(table, fields[index]->name, source, fields[index]->stored, error)) {
             return false;
         }
     }
     return table_add_lengths(table, error);
 }
 
-void lease_dataset(struct peer *peer, struct dataset *dataset, struct cut cut,
-                   Gpufeed__Selection *const *fields, size_t count)
+void lease_source(struct peer *peer, const struct found *source, Gpufeed__Selection *const *fields,
+                  size_t count)
 {
     struct error error;
     struct table *table = table_create(&peer->server->cache, peer->identity.user, &error);
-    bool built = table && select_fields(cut, table, dataset, fields, count, &error);
-    lease_table(peer, table, built, dataset, &error);
+    bool built = table && select_fields(table, source, fields, count, &error);
+    lease_table(peer, table, built, source, &error);
 }
 
 /* ---- Opening ---- */
 
-static void lease_opened(struct peer *peer, struct dataset *dataset, struct cut cut)
+static void lease_opened(struct peer *peer, const struct found *source)
 {
-    const Gpufeed__Open *request = ((const Gpufeed__Request *)peer->request)->open;
-    if (dataset->is_published && request->n_options) {
+    const Gpufeed__Open *request = peer->request->open;
+    if (source->dataset->is_published && request->n_options) {
         peer_refuse(peer, &(struct error){ERROR_INVALID, "published data takes no options"});
     } else {
-        lease_dataset(peer, dataset, cut, request->fields, request->n_fields);
+        lease_source(peer, source, request->fields, request->n_fields);
     }
 }
 

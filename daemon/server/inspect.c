@@ -61,18 +61,19 @@ static json_t *describe_fit(const struct dataset *dataset, const struct device *
 }
 
 /* Fields of different lengths are no error here: to see them is how a user chooses. */
-static bool describe_fields(struct cut cut, struct dataset *dataset, const Gpufeed__Open *source,
+static bool describe_fields(const struct found *source, const Gpufeed__Open *request,
                             const struct device *device, json_t **fields, struct totals *totals,
                             struct error *error)
 {
-    size_t count = source->n_fields ? source->n_fields : dataset->catalog->field_count;
+    const struct catalog *catalog = source->dataset->catalog;
+    size_t count = request->n_fields ? request->n_fields : catalog->field_count;
     for (size_t index = 0; index < count; index++) {
-        const Gpufeed__Selection *chosen = source->n_fields ? source->fields[index] : NULL;
-        if (!chosen && dataset->catalog->fields[index].is_hidden) {
+        const Gpufeed__Selection *chosen = request->n_fields ? request->fields[index] : NULL;
+        if (!chosen && catalog->fields[index].is_hidden) {
             continue;
         }
-        const char *stored = chosen ? chosen->stored : dataset->catalog->fields[index].name;
-        const struct column *column = select_column(cut, dataset, stored, error);
+        const char *stored = chosen ? chosen->stored : catalog->fields[index].name;
+        const struct column *column = select_column(source, stored, error);
         if (!column) {
             return false;
         }
@@ -85,16 +86,17 @@ static bool describe_fields(struct cut cut, struct dataset *dataset, const Gpufe
     return true;
 }
 
-static void report(struct peer *peer, struct dataset *dataset, struct cut cut)
+static void report(struct peer *peer, const struct found *source)
 {
-    const Gpufeed__Inspect *request = ((const Gpufeed__Request *)peer->request)->inspect;
+    const struct dataset *dataset = source->dataset;
+    const Gpufeed__Inspect *request = peer->request->inspect;
     const struct catalog *catalog = dataset->catalog;
     struct error error;
     const struct device *device = devices_find(peer->server->devices, request->device, &error);
     json_t *fields = json_array();
     struct totals totals = {0};
     bool is_described =
-        device && describe_fields(cut, dataset, request->source, device, &fields, &totals, &error);
+        device && describe_fields(source, request->source, device, &fields, &totals, &error);
     if (!is_described) {
         json_decref(fields);
         peer_refuse(peer, &error);

@@ -1,6 +1,6 @@
 /*
  * Published data's second way back after a restart: its publisher keeps its descriptors, and
- * offers them to the next daemon. Also how long data with no name waits there to be claimed.
+ * offers them to the next daemon.
  */
 #include "base/memory.h"
 #include "daemon/cache/record.h"
@@ -8,24 +8,10 @@
 #include "daemon/server/requests.h"
 #include "proto/messages.h"
 
-#include <errno.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 #include <utlist.h>
-
-enum {
-    CLAIM_MILLISECONDS = 60000,
-    UNCLAIMED_HOURS_MAX = 24,
-};
-
-static void reply_done(struct peer *peer)
-{
-    Gpufeed__Empty empty = GPUFEED__EMPTY__INIT;
-    peer_reply(peer, &REPLY(DONE, done, &empty));
-}
 
 /* ---- Giving keepsakes ---- */
 
@@ -33,8 +19,7 @@ static void send_keepsake(struct peer *peer, struct keepsake keepsake)
 {
     Gpufeed__Keepsake message = GPUFEED__KEEPSAKE__INIT;
     message.name = keepsake.name;
-    const struct outlet outlet = peer_outlet(peer);
-    outlet.send(outlet.context, &REPLY(KEEPSAKE, keepsake, &message), keepsake.descriptor);
+    peer_send(peer, &REPLY(KEEPSAKE, keepsake, &message), keepsake.descriptor);
 }
 
 static void send_originals(struct peer *peer, const struct column *column)
@@ -55,7 +40,7 @@ void serve_keep(struct peer *peer, const Gpufeed__Keep *request)
 {
     struct error error;
     const struct dataset *dataset =
-        find_published(peer, peer->identity.user, request->name, request->published_id);
+        access_find_published(peer, peer->identity.user, request->name, request->published_id);
     if (!dataset) {
         peer_refuse(peer, &(struct error){ERROR_NOT_FOUND, "this user has published no such data"});
         return;
@@ -71,7 +56,7 @@ void serve_keep(struct peer *peer, const Gpufeed__Keep *request)
         send_originals(peer, &dataset->columns[field]);
     }
     peer->kept = dataset;
-    reply_done(peer);
+    peer_reply_done(peer);
 }
 
 void release_keeper(struct peer *peer)
@@ -87,7 +72,7 @@ void release_keepers(struct cache *cache, const struct dataset *dataset)
     struct peer *peer = NULL;
     DL_FOREACH(CONTAINER_OF(cache, struct server, cache)->peers, peer) {
         if (peer->kept == dataset) {
-            (dataset->references ? reply_done : release_keeper)(peer);
+            (dataset->references ? peer_reply_done : release_keeper)(peer);
         }
     }
 }
@@ -144,7 +129,7 @@ void serve_offer(struct peer *peer, const Gpufeed__Offer *request)
     peer->offer->expected = request->count;
     peer->user->is_offering = true;
     peer->channel.takes_descriptors = true;
-    reply_done(peer);
+    peer_reply_done(peer);
 }
 
 static void restore(struct task *task, unsigned thread)
@@ -174,7 +159,7 @@ static void restored(struct task *task)
     if (offer->dataset) {
         offer->dataset->record->is_current &= !offer->has_lost_name;
         restore_admit(&peer->server->cache, offer->dataset);
-        reply_done(peer);
+        peer_reply_done(peer);
     } else {
         refuse_or_defer(peer, &offer->error);
     }
@@ -203,37 +188,4 @@ void serve_keepsake(struct peer *peer, const Gpufeed__Keepsake *request)
     offer->bytes_max = user_publishing_room(peer->server, peer->user, peer->server->devices->host);
     offer->task = (struct task){.run = restore, .done = restored};
     pool_submit(peer->server->cache.errands, &offer->task);
-}
-
-/* ---- Claims ---- */
-
-/*
- * A client notices a restart only when it next asks for something, which may be an epoch away. Nor
- * does the first opening end the wait: it may be part of a join that has to be tried again.
- */
-static bool is_still_awaited(const struct server *server, const struct dataset *dataset)
-{
-    if (dataset->opened_at) {
-        return uv_hrtime() - dataset->opened_at < CLAIM_MILLISECONDS * UINT64_C(1000000);
-    }
-    uint64_t hours = (uv_hrtime() - server->started_at) / UINT64_C(3600000000000);
-    return hours < UNCLAIMED_HOURS_MAX && dataset->publisher > 0 &&
-           (kill(dataset->publisher, 0) == 0 || errno != ESRCH);
-}
-
-static void end_waits(uv_timer_t *timer)
-{
-    const struct server *server = timer->loop->data;
-    struct dataset *dataset = NULL;
-    struct dataset *following = NULL;
-    DL_FOREACH_SAFE(server->cache.datasets, dataset, following) {
-        if (dataset->awaits_claim && !is_still_awaited(server, dataset)) {
-            dataset_end_wait(dataset);
-        }
-    }
-}
-
-void claims_watch(struct server *server)
-{
-    uv_timer_start(&server->claims, end_waits, CLAIM_MILLISECONDS, CLAIM_MILLISECONDS);
 }

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "proto/messages.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -21,7 +22,7 @@ struct peer *peer_retain(struct peer *peer)
 void peer_release(struct peer *peer)
 {
     if (!--peer->references) {
-        protobuf_c_message_free_unpacked(peer->request, NULL);
+        gpufeed__request__free_unpacked(peer->request, NULL);
         free(peer->identity.groups.ids);
         free(peer);
     }
@@ -112,12 +113,12 @@ static void dispatch(struct peer *peer, ProtobufCMessage *message)
         peer_expel(peer, &error);
         return;
     }
-    protobuf_c_message_free_unpacked(peer->request, NULL);
-    peer->request = message;
+    gpufeed__request__free_unpacked(peer->request, NULL);
+    peer->request = (Gpufeed__Request *)message;
     peer->asked_at = uv_hrtime();
-    peer->callbacks->request(peer, (const Gpufeed__Request *)message);
+    peer->callbacks->request(peer, peer->request);
     if (!peer->busy) {
-        protobuf_c_message_free_unpacked(peer->request, NULL);
+        gpufeed__request__free_unpacked(peer->request, NULL);
         peer->request = NULL;
     } else {
         peer->request_bytes = protobuf_c_message_get_packed_size(message);
@@ -158,9 +159,8 @@ static void on_ready(uv_poll_t *poll, int status, int events)
     }
 }
 
-static void send_reply(void *context, const Gpufeed__Reply *reply, int descriptor)
+void peer_send(struct peer *peer, const Gpufeed__Reply *reply, int descriptor)
 {
-    struct peer *peer = context;
     struct error error;
     if (peer->closing) {
         return;
@@ -176,6 +176,11 @@ static void send_reply(void *context, const Gpufeed__Reply *reply, int descripto
     }
 }
 
+static void send_reply(void *peer, const Gpufeed__Reply *reply, int descriptor)
+{
+    peer_send(peer, reply, descriptor);
+}
+
 struct outlet peer_outlet(struct peer *peer)
 {
     return (struct outlet){send_reply, peer};
@@ -184,7 +189,13 @@ struct outlet peer_outlet(struct peer *peer)
 void peer_reply(struct peer *peer, const Gpufeed__Reply *reply)
 {
     peer->busy = false;
-    send_reply(peer, reply, -1);
+    peer_send(peer, reply, -1);
+}
+
+void peer_reply_done(struct peer *peer)
+{
+    Gpufeed__Empty empty = GPUFEED__EMPTY__INIT;
+    peer_reply(peer, &REPLY(DONE, done, &empty));
 }
 
 void peer_refuse(struct peer *peer, const struct error *error)

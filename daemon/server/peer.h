@@ -37,7 +37,7 @@ struct peer {
     bool greeted;
     bool wants_progress;
     bool busy;                 /* a reply is owed */
-    ProtobufCMessage *request; /* if so, what it is owed for; kept until the next one comes */
+    Gpufeed__Request *request; /* if so, what it is owed for; kept until the next one comes */
     uint64_t request_bytes;
     uint64_t asked_at; /* by uv_hrtime */
 
@@ -55,7 +55,6 @@ struct peer {
     struct fill *fill;
     struct scan_watch *scan;
     const char *scanned_path;
-    bool has_named_source; /* a configured one */
 
     struct peer *prev;
     struct peer *next;
@@ -75,11 +74,13 @@ void peer_expel(struct peer *peer, const struct error *error);
 struct peer *peer_retain(struct peer *peer);
 void peer_release(struct peer *peer);
 
-/* Sends in the background, and nothing once the peer is closing. */
+/* These send in the background, and nothing once the peer is closing. */
+void peer_send(struct peer *peer, const Gpufeed__Reply *reply, int descriptor);
 struct outlet peer_outlet(struct peer *peer);
 
 /* These end a request. */
 void peer_reply(struct peer *peer, const Gpufeed__Reply *reply);
+void peer_reply_done(struct peer *peer);
 void peer_refuse(struct peer *peer, const struct error *error);
 
 /* What its messages take of the daemon's memory, coming and going. */

@@ -39,8 +39,7 @@ static void tell(struct peer *peer, const struct progress *progress)
     message.unit = (char *)progress->unit;
     message.done = progress->done;
     message.total = progress->total;
-    const struct outlet outlet = peer_outlet(peer);
-    outlet.send(outlet.context, &REPLY(PROGRESS, progress, &message), -1);
+    peer_send(peer, &REPLY(PROGRESS, progress, &message), -1);
 }
 
 static void tick(uv_timer_t *timer)

@@ -32,8 +32,7 @@ static bool offer_window(struct peer *peer, struct error *error)
 static bool acknowledge_piece(struct peer *peer, struct error *error)
 {
     if (!upload_is_complete(peer->upload)) {
-        Gpufeed__Empty empty = GPUFEED__EMPTY__INIT;
-        peer_reply(peer, &REPLY(DONE, done, &empty));
+        peer_reply_done(peer);
         return true;
     }
     struct dataset *dataset = upload_commit(peer->upload, error);
@@ -41,7 +40,7 @@ static bool acknowledge_piece(struct peer *peer, struct error *error)
         return false;
     }
     end_upload(peer);
-    lease_dataset(peer, dataset, UNCUT, NULL, 0);
+    lease_source(peer, &FOUND_PUBLISHED(dataset), NULL, 0);
     dataset_release(dataset);
     return true;
 }
@@ -49,11 +48,9 @@ static bool acknowledge_piece(struct peer *peer, struct error *error)
 static void step_ended(void *context, const struct error *failure)
 {
     struct peer *peer = context;
-    const Gpufeed__Request *request = (const Gpufeed__Request *)peer->request;
+    bool is_first = peer->request->kind_case == GPUFEED__REQUEST__KIND_PUBLISH;
     struct error error;
-    if (!failure &&
-        (request->kind_case == GPUFEED__REQUEST__KIND_PUBLISH ? offer_window(peer, &error)
-                                                              : acknowledge_piece(peer, &error))) {
+    if (!failure && (is_first ? offer_window(peer, &error) : acknowledge_piece(peer, &error))) {
         return;
     }
     refuse_or_defer(peer, failure ? failure : &error);

@@ -11,26 +11,24 @@ void serve_request(struct peer *peer, const Gpufeed__Request *request);
 /* If it was for want of memory that a cache can give up, the client is told to ask again. */
 void refuse_or_defer(struct peer *peer, const struct error *error);
 
-/* How a source's options cut its tokens into samples. With no window, its rows are the samples. */
-struct cut {
-    uint64_t window;
+/* What a request's source has turned out to be. */
+struct found {
+    struct dataset *dataset;
+    uint64_t window; /* of tokens; with none, the dataset's rows are the samples */
     uint64_t stride;
+    bool is_by_name; /* a published or configured one, rather than by path */
 };
 
-#define UNCUT ((struct cut){0})
+#define FOUND_PUBLISHED(data) ((struct found){.dataset = (data), .is_by_name = true})
 
 /* scan.c */
-typedef void source_callback(struct peer *peer, struct dataset *dataset, struct cut cut);
+typedef void source_callback(struct peer *peer, const struct found *source);
 
 /* Calls back, now or later, with a dataset that is only lent. Otherwise it refuses the request. */
-void find_source(struct peer *peer, const Gpufeed__Open *source, source_callback *found);
+void find_source(struct peer *peer, const Gpufeed__Open *request, source_callback *found);
 
 /* Tells a watch what a scan may use. */
 void scan_equip(struct server *server, const struct config *config, struct scan_watch *watch);
-
-/* Published data that the peer may have, by what it is rather than by who has the name now. */
-struct dataset *find_published(const struct peer *peer, uid_t owner, const char *name,
-                               uint64_t published_id);
 
 /* datasets.c */
 void serve_open(struct peer *peer, const Gpufeed__Open *request);
@@ -39,12 +37,12 @@ void serve_join(struct peer *peer, const Gpufeed__Join *request);
 void serve_names(struct peer *peer, const Gpufeed__Names *request);
 
 /* The column of a stored field, or of its windows. */
-MUST_CHECK struct column *select_column(struct cut cut, struct dataset *dataset, const char *stored,
+MUST_CHECK struct column *select_column(const struct found *source, const char *stored,
                                         struct error *error);
 
-/* Leases some fields of a dataset, or all if `count` is 0, to the peer, and describes them. */
-void lease_dataset(struct peer *peer, struct dataset *dataset, struct cut cut,
-                   Gpufeed__Selection *const *fields, size_t count);
+/* Leases some fields of a source, or all if `count` is 0, to the peer, and describes them. */
+void lease_source(struct peer *peer, const struct found *source, Gpufeed__Selection *const *fields,
+                  size_t count);
 
 /* publish.c */
 void serve_publish(struct peer *peer, const Gpufeed__Publish *request);
@@ -55,7 +53,6 @@ void serve_keep(struct peer *peer, const Gpufeed__Keep *request);
 void serve_offer(struct peer *peer, const Gpufeed__Offer *request);
 void serve_keepsake(struct peer *peer, const Gpufeed__Keepsake *request);
 void offer_abandon(struct peer *peer);
-void claims_watch(struct server *server);
 
 /* Tells a publisher that its keepsakes are of no more use. */
 void release_keeper(struct peer *peer);

@@ -10,7 +10,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <utlist.h>
 
 struct scan {
@@ -99,7 +98,7 @@ static void try_shared(struct peer *peer, const char *name, source_callback *fou
     }
     struct dataset *dataset = *name && is_absent ? access_find_shared(peer, name, error) : NULL;
     if (dataset) {
-        found(peer, dataset, UNCUT);
+        found(peer, &FOUND_PUBLISHED(dataset));
     } else {
         refuse_or_defer(peer, error);
     }
@@ -111,7 +110,9 @@ static void answer(struct scan *scan, struct dataset *dataset)
     if (!dataset) {
         try_shared(peer, scan->is_configured ? "" : scan->source->name, scan->found, &scan->error);
     } else if (access_note_opener(peer, dataset, &scan->error)) {
-        scan->found(peer, dataset, (struct cut){scan->options.window, scan->options.stride});
+        const struct options *options = &scan->options;
+        scan->found(
+            peer, &(struct found){dataset, options->window, options->stride, scan->is_configured});
     } else {
         peer_refuse(peer, &scan->error);
     }
@@ -239,25 +240,11 @@ static bool check_paths(const Gpufeed__Open *source, struct error *error)
     return true;
 }
 
-struct dataset *find_published(const struct peer *peer, uid_t owner, const char *name,
-                               uint64_t published_id)
-{
-    struct dataset *dataset = NULL;
-    DL_FOREACH(peer->server->cache.datasets, dataset) {
-        if (dataset->is_published && dataset->owner == owner &&
-            dataset->signature == published_id && !strcmp(dataset->name, name) &&
-            access_may_see(peer, dataset)) {
-            return dataset;
-        }
-    }
-    return NULL;
-}
-
 /* If it is gone, what has its name now lets the client tell that it has been replaced. */
 static void find_again(struct peer *peer, const Gpufeed__Open *source, source_callback *found)
 {
     struct dataset *dataset =
-        find_published(peer, source->publisher, source->name, source->published_id);
+        access_find_published(peer, source->publisher, source->name, source->published_id);
     const struct user *publisher = NULL;
     LL_SEARCH_SCALAR(peer->server->users, publisher, id, source->publisher);
     if (!dataset && publisher && publisher->is_offering) {
@@ -268,7 +255,7 @@ static void find_again(struct peer *peer, const Gpufeed__Open *source, source_ca
         dataset = cache_find_published(&peer->server->cache, source->publisher, source->name);
     }
     if (dataset && access_may_see(peer, dataset)) {
-        found(peer, dataset, UNCUT);
+        found(peer, &FOUND_PUBLISHED(dataset));
         return;
     }
     struct error error = {ERROR_NOT_FOUND, "its arrays are gone"};
@@ -316,24 +303,23 @@ static void begin_scan(struct peer *peer, const Gpufeed__Open *source,
     pool_submit(server->scanners, &scan->task);
 }
 
-void find_source(struct peer *peer, const Gpufeed__Open *source, source_callback *found)
+void find_source(struct peer *peer, const Gpufeed__Open *request, source_callback *found)
 {
     const struct server *server = peer->server;
-    struct dataset *own = cache_find_published(&server->cache, peer->identity.user, source->name);
-    const struct configured_dataset *entry = access_find_name(server->config, source->name);
+    struct dataset *own = cache_find_published(&server->cache, peer->identity.user, request->name);
+    const struct configured_dataset *entry = access_find_name(server->config, request->name);
     struct error error;
-    peer->has_named_source = entry != NULL;
-    if (source->published_id) {
-        find_again(peer, source, found);
+    if (request->published_id) {
+        find_again(peer, request, found);
     } else if (own) {
-        found(peer, own, UNCUT);
+        found(peer, &FOUND_PUBLISHED(own));
     } else if (entry && !access_admits(peer, entry)) {
         error_set(&error, ERROR_PERMISSION, "the dataset '%s' is for groups that you are not in",
                   entry->name);
         peer_refuse(peer, &error);
-    } else if (entry || check_paths(source, &error)) {
-        begin_scan(peer, source, entry, found);
+    } else if (entry || check_paths(request, &error)) {
+        begin_scan(peer, request, entry, found);
     } else {
-        try_shared(peer, source->name, found, &error);
+        try_shared(peer, request->name, found, &error);
     }
 }

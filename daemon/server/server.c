@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "daemon/cache/restore.h"
+#include "daemon/server/claims.h"
 #include "daemon/server/metrics.h"
 #include "daemon/server/preload.h"
 #include "daemon/server/reload.h"
