@@ -2,7 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
-#include <string.h>
+#include <stddef.h>
 #include <sys/types.h>
 
 struct group_list {
@@ -16,14 +16,19 @@ struct identity {
     struct group_list groups; /* the primary one too */
 };
 
-static inline bool identity_is_in(const struct identity *identity, gid_t group)
+static inline bool group_list_has(struct group_list groups, gid_t group)
 {
-    for (size_t index = 0; index < identity->groups.count; index++) {
-        if (identity->groups.ids[index] == group) {
+    for (size_t index = 0; index < groups.count; index++) {
+        if (groups.ids[index] == group) {
             return true;
         }
     }
     return false;
+}
+
+static inline bool identity_is_in(const struct identity *identity, gid_t group)
+{
+    return group_list_has(identity->groups, group);
 }
 
 static inline bool identity_is_in_any(const struct identity *identity, struct group_list groups)
@@ -36,8 +41,18 @@ static inline bool identity_is_in_any(const struct identity *identity, struct gr
     return false;
 }
 
+static inline bool group_list_covers(struct group_list whole, struct group_list part)
+{
+    for (size_t index = 0; index < part.count; index++) {
+        if (!group_list_has(whole, part.ids[index])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* In any order. */
 static inline bool group_lists_equal(struct group_list one, struct group_list other)
 {
-    return one.count == other.count &&
-           (!one.count || !memcmp(one.ids, other.ids, one.count * sizeof *one.ids));
+    return group_list_covers(one, other) && group_list_covers(other, one);
 }

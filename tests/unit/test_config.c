@@ -316,6 +316,13 @@ static void a_bad_dataset_is_refused(void **state)
                    ":4: datasets[0].preload: GPU 1 is not among the daemon's 'gpus'");
 }
 
+static void datasets_of_one_path_have_the_same_groups_in_any_order(void **state)
+{
+    assert_succeeds(load(DATASET "    groups: [1, 2]\n  - {name: b, path: /, groups: [2, 1]}"));
+    assert_refused(DATASET "    groups: [1, 2]\n  - {name: b, path: /, groups: [2, 2]}",
+                   ":5: datasets[1].path: 'a' has this path too, so give both the same groups");
+}
+
 static void bad_syntax_names_its_cause(void **state)
 {
     const char *const tabs[] = {"memory:\n\thost: 8G\n", "roots:\n-\t/a\n",
@@ -383,6 +390,7 @@ int main(void)
         cmocka_unit_test(a_bad_key_is_named_with_its_line),
         cmocka_unit_test(a_bad_value_is_named_with_its_full_key),
         cmocka_unit_test(a_bad_dataset_is_refused),
+        cmocka_unit_test(datasets_of_one_path_have_the_same_groups_in_any_order),
         cmocka_unit_test(bad_syntax_names_its_cause),
         cmocka_unit_test(limits_are_kept),
         cmocka_unit_test(only_a_regular_file_is_read),
