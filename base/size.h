@@ -40,8 +40,15 @@ struct amount {
     double share;
 };
 
-/* Reads "512MiB", "8G", "1.5 gb" or "25%". Every unit is a power of 1024. */
+/*
+ * Reads "512MiB", "8G", "8Gi", "1.5 gb" or "25%". Every unit is a power of 1024. A number without
+ * one is bytes, and must be 0 or at least a MiB.
+ */
 MUST_CHECK bool amount_parse(const char *text, struct amount *amount, struct error *error);
+
+/* Reads decimal digits, and nothing else. */
+MUST_CHECK bool count_parse(const char *text, uint64_t least, uint64_t most, uint64_t *count,
+                            struct error *error);
 
 uint64_t amount_of(struct amount amount, uint64_t total);
 

@@ -6,7 +6,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 
 enum {
@@ -23,8 +22,7 @@ enum {
 };
 
 enum {
-    THREADS_MAX = 1024,
-    IDLE_SECONDS_MAX = 366 * 24 * 3600,
+    IDLE_SECONDS_MAX = 366 * 24 * 3600
 };
 
 /* Each of these leaves the configured value where its flag is not given. */
@@ -38,14 +36,8 @@ static bool parse_budget(const char *const values[], size_t flag, struct amount 
 static bool parse_count(const char *const values[], size_t flag, uint64_t most, uint64_t *count,
                         struct error *error)
 {
-    const char *text = values[flag];
-    if (!text) {
-        return true;
-    }
-    *count = text[strspn(text, "0123456789")] ? 0 : strtoull(text, NULL, 10);
-    return (*count >= 1 && *count <= most) ||
-           fail(error, ERROR_INVALID, "--%s: '%s' is not a whole number from 1 to %llu",
-                command_serve.flags[flag].name, text, (unsigned long long)most);
+    return !values[flag] || count_parse(values[flag], 1, most, count, error) ||
+           fail_within(error, "--%s", command_serve.flags[flag].name);
 }
 
 /* The default folder may be unusable, as in a container, so long as nothing needs it. */
@@ -137,6 +129,20 @@ static int run_server(const struct server_options *options, bool detaches)
     return EXIT_SUCCESS;
 }
 
+static void log_warnings(const struct server_options *options)
+{
+    for (size_t index = 0; index < options->config->warning_count; index++) {
+        log_warning("%s", options->config->warnings[index]);
+    }
+    uint64_t budget = options->devices.host_budget.bytes;
+    uint64_t memory = uv_get_total_memory();
+    if (budget > memory) {
+        log_warning("the host budget of %s is more than this machine's %s; lower it, or a large "
+                    "dataset will get the daemon killed",
+                    size_text(budget).text, size_text(memory).text);
+    }
+}
+
 static int report_check(const struct config *config)
 {
     if (!config->path) {
@@ -156,9 +162,7 @@ static int serve(const struct invocation *invocation)
     struct server_options options = {.config = config_load(values[CONFIG], &error)};
     int status = EXIT_USAGE;
     if (options.config && parse(invocation, &options, &error)) {
-        for (size_t index = 0; index < options.config->warning_count; index++) {
-            log_warning("%s", options.config->warnings[index]);
-        }
+        log_warnings(&options);
         status =
             values[CHECK] ? report_check(options.config) : run_server(&options, values[DETACH]);
     } else {

@@ -7,7 +7,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 #include <uv.h>
 
@@ -49,9 +48,7 @@ static bool parse_interval(const char *text, unsigned *milliseconds, struct erro
 
 static bool parse_count(const char *text, uint64_t *count, struct error *error)
 {
-    *count = strtoull(text, NULL, 10);
-    return (*text && !text[strspn(text, "0123456789")]) ||
-           fail(error, ERROR_INVALID, "--count: '%s' is not a whole number", text);
+    return count_parse(text, 0, UINT32_MAX, count, error) || fail_within(error, "--count");
 }
 
 static void sample(struct top *top)

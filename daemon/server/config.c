@@ -15,7 +15,6 @@ enum {
     ROOTS_MAX = 256,
     DATASETS_MAX = 1024,
     NAME_BYTES_MAX = 255,
-    THREADS_MAX = 1024,
     USER_COUNT_MAX = 1 << 20,
 };
 

@@ -7,6 +7,10 @@
 
 #include <sys/socket.h>
 
+enum {
+    THREADS_MAX = 1024
+};
+
 struct gpu_list {
     int *ordinals;
     size_t count;

@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -389,13 +388,8 @@ bool value_number(const struct value *value, uint64_t least, uint64_t most, uint
                   struct error *error)
 {
     const char *text = NULL;
-    if (!value_text(value, &text, error)) {
-        return false;
-    }
-    *number = strtoull(text, NULL, 10);
-    return (!text[strspn(text, "0123456789")] && *number >= least && *number <= most) ||
-           fail_at(value, error, "'%.64s' is not a whole number from %" PRIu64 " to %" PRIu64, text,
-                   least, most);
+    return value_text(value, &text, error) &&
+           (count_parse(text, least, most, number, error) || value_blame(value, error));
 }
 
 bool value_is(const struct value *value, const char *word)

@@ -7,6 +7,7 @@ import stat
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import pytest
 import gpufeed
 from support import PROGRAM, assert_serves, noise, save_scenes, wait_until
 
+SHIPPED_CONFIG = Path(__file__).parents[2] / "config/gpufeed.yaml"
 ARRAYS = {"data": noise((100, 1000))}
 
 
@@ -100,6 +102,10 @@ def test_without_a_daemon_a_command_fails_and_starts_none(daemon, command):
             (["serve", "--host-memory", size], f"--host-memory: '{size}' is not a size")
             for size in ["", "-1G", "101%", "8X", "nan", "0x10", "1,5G", "99999999999T"]
         ),
+        *(
+            (["serve", "--host-memory", size], f"--host-memory: '{size}' has no unit; write it")
+            for size in ["32", "0.5", "64000"]
+        ),
         (["serve", "--socket", "/" + "s" * 200], "at most 107 bytes"),
         (["status", "--json=yes"], "'--json=yes'"),
         (["status", "-json"], "'-json'"),
@@ -131,6 +137,12 @@ def test_the_package_runs_the_command():
 )
 def test_sizes_read_as_people_write_them(start_daemon, size, expected):
     assert start_daemon("--host-memory", size).status()["memory"]["host"]["budget"] == expected
+
+
+def test_a_budget_past_the_machines_memory_is_warned_of():
+    check = ("serve", "--check", "--config", SHIPPED_CONFIG, "--host-memory")
+    assert "the host budget of 1.0 PiB is more than this machine's" in run(*check, "1P").stderr
+    assert run(*check, "100%").stderr == ""
 
 
 def test_the_default_budget_is_a_quarter(start_daemon):

@@ -16,11 +16,12 @@ static uint64_t parsed(const char *text, uint64_t total)
 static void every_unit_is_a_power_of_1024(void **state)
 {
     assert_int_equal(parsed("0", 1), 0);
-    assert_int_equal(parsed("1000", 1), 1000);
+    assert_int_equal(parsed("1048576", 1), MIB);
     assert_int_equal(parsed("7b", 1), 7);
     assert_int_equal(parsed("3k", 1), 3 * KIB);
     assert_int_equal(parsed("512MiB", 1), 512 * MIB);
     assert_int_equal(parsed("8G", 1), 8 * GIB);
+    assert_int_equal(parsed("8Gi", 1), 8 * GIB);
     assert_int_equal(parsed("1.5 gb", 1), 1536 * MIB);
     assert_int_equal(parsed("2T", 1), 2048 * GIB);
     assert_int_equal(parsed("64P", 1), SIZE_LIMIT);
@@ -36,8 +37,8 @@ static void a_share_is_of_a_total_that_comes_later(void **state)
 
 static void what_is_not_a_size_is_refused(void **state)
 {
-    const char *const texts[] = {"",    " ",   "G",    "%",   "-1G", "+1G",  "1e3",   "0x10", "inf",
-                                 "nan", "1,5", "101%", "65P", "8Gi", "8GBs", "1.2.3", "8X"};
+    const char *const texts[] = {"",    " ",   "G",    "%",   "-1G",  "+1G", "1e3",  "0x10",  "inf",
+                                 "nan", "1,5", "101%", "65P", "8Gii", "8iB", "8GBs", "1.2.3", "8X"};
     for (size_t index = 0; index < COUNT_OF(texts); index++) {
         char message[80];
         snprintf(message, sizeof message, "'%s' is not a size; write it like 512MiB, 8G or 25%%",
