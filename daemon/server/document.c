@@ -108,6 +108,9 @@ static bool fail_to_parse(const struct file *file, const yaml_parser_t *parser, 
         error_append(error, "; remove the lines with ```");
     } else if (space_line <= line) {
         error_append(error, "; line %zu has a no-break space, so type ordinary ones", space_line);
+    } else if (parser->error == YAML_PARSER_ERROR && parser->context &&
+               strstr(parser->context, "block")) {
+        error_append(error, "; indent it as far as the keys or items that it belongs with");
     }
     return false;
 }
@@ -315,6 +318,16 @@ static bool add_member(const struct value *value, const yaml_node_pair_t *pair,
     return fail_with_keys(&member, "there is no such key", keys, count, error);
 }
 
+static const char *explain_lack_of_keys(const yaml_node_t *node)
+{
+    if (node->type == YAML_SEQUENCE_NODE) {
+        return "keys are needed, not a list";
+    }
+    return strpbrk((const char *)node->data.scalar.value, ":=")
+               ? "write 'key: value', with a space after the colon"
+               : "keys are needed, not one value";
+}
+
 bool value_members(const struct value *value, const char *const keys[], size_t count,
                    struct value members[], struct error *error)
 {
@@ -329,8 +342,7 @@ bool value_members(const struct value *value, const char *const keys[], size_t c
         return true;
     }
     if (node->type != YAML_MAPPING_NODE) {
-        return fail_with_keys(value, "write 'key: value', with a space after the colon", keys,
-                              count, error);
+        return fail_with_keys(value, explain_lack_of_keys(node), keys, count, error);
     }
     for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
          pair < node->data.mapping.pairs.top; pair++) {

@@ -157,7 +157,9 @@ bool setting_path(const struct value *value, char **path, struct error *error)
         return false;
     }
     if (*text != '/') {
-        return fail_at(value, error, "'%.256s' is not an absolute path; begin it with /", text);
+        return fail_at(value, error, "'%.256s' is not an absolute path; %s", text,
+                       strchr("~$", *text) ? "~ and variables are not expanded, so write it in full"
+                                           : "begin it with /");
     }
     if (strlen(text) >= PATH_MAX) {
         return fail_at(value, error, "a path has at most %d bytes", PATH_MAX - 1);
@@ -195,6 +197,11 @@ bool setting_real_path(const struct value *value, char **path, struct error *war
     char real[PATH_MAX];
     if (!realpath(*path, real)) {
         error_set_system(warning, errno, "%.512s", *path);
+        if (strstr(*path, ", /") || strstr(*path, ",/")) {
+            error_append(warning, "; a list is written like [/data, /scratch]");
+        } else if (strpbrk(*path, "*?{")) {
+            error_append(warning, "; patterns are not expanded, so give a file or a folder");
+        }
         value_blame(value, warning);
         tidy(*path);
         return true;

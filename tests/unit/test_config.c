@@ -254,6 +254,10 @@ static void paths_are_canonical_or_warned_of(void **state)
     assert_int_equal(config->warning_count, 3);
     assert_string_equal(config->warnings[2],
                         FILE_NAME ":5: datasets[0].path: /no-such/..a: No such file or directory");
+
+    assert_succeeds(load("roots: /no-such, /b\ndatasets: {name: a, path: /no-such/*.npy}"));
+    assert_non_null(strstr(config->warnings[0], "; a list is written like [/data, /scratch]"));
+    assert_non_null(strstr(config->warnings[1], "; patterns are not expanded"));
 }
 
 static void a_bad_key_is_named_with_its_line(void **state)
@@ -267,6 +271,10 @@ static void a_bad_key_is_named_with_its_line(void **state)
                    ":3: threads: this key is on line 1 too; keep one of them");
     assert_refused("memory:\n  host:8G\n", ":1: memory: write 'key: value', with a space after the "
                                            "colon; the keys here are device and host");
+    assert_refused("memory: 8G",
+                   ":1: memory: keys are needed, not one value; the keys here are device and host");
+    assert_refused("memory:\n  - host: 8G",
+                   ":1: memory: keys are needed, not a list; the keys here are device and host");
     assert_refused("memory: {[a]: 1}",
                    ":1: memory: a key must be a word; the keys here are device and host");
     assert_refused("memory:\n\u00a0\u00a0host: 8G\n",
@@ -282,8 +290,12 @@ static void a_bad_value_is_named_with_its_full_key(void **state)
     assert_refused("gpus: 0, 1",
                    ":1: gpus: '0, 1' is not a whole number from 0 to 63; list GPUs like [0, 1]");
     assert_refused("gpus: [1, 1]", ":1: gpus[1]: GPU 1 is in the list twice");
-    assert_refused("roots:\n- /\n- ~/a",
-                   ":3: roots[1]: '~/a' is not an absolute path; begin it with /");
+    assert_refused("roots:\n- /\n- ~/a", ":3: roots[1]: '~/a' is not an absolute path; ~ and "
+                                         "variables are not expanded, so write it in full");
+    assert_refused("cache_dir: cache",
+                   ":1: cache_dir: 'cache' is not an absolute path; begin it with /");
+    assert_refused("memory: {host: 32}",
+                   ":1: memory.host: '32' has no unit; write it like 512MiB, 8G or 25%");
     assert_refused("roots: \"/a\\0b\"", ":1: roots: the text has a NUL character");
     assert_refused("limits: {message_size: 257M}",
                    ":1: limits.message_size: give a size from 64.0 KiB to 256.0 MiB");
@@ -334,6 +346,8 @@ static void bad_syntax_names_its_cause(void **state)
     }
     assert_false(load("socket:\u00a0/a\n\nthreads: 1\n"));
     assert_non_null(strstr(error.message, "; line 1 has a no-break space"));
+    assert_false(load("datasets:\n  - name: a\n   path: /\n"));
+    assert_non_null(strstr(error.message, "; indent it as far as the keys or items"));
     assert_false(load("```yaml\nthreads: 1\n```\n"));
     assert_non_null(strstr(error.message, "; remove the lines with ```"));
     assert_refused("\n# caf\xe9 au lait\n",
