@@ -1,5 +1,7 @@
 #include "daemon/cli/detach.h"
 
+#include "daemon/server/listener.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -37,10 +39,13 @@ static bool settle_child(const char *socket_path, struct error *error)
     char log_path[PATH_MAX];
     snprintf(log_path, sizeof log_path, "%s.log", socket_path);
     shed_inheritance();
+    if (!redirect(STDERR_FILENO, log_path, O_WRONLY | O_CREAT | O_APPEND, error)) {
+        error_append(error, SOCKET_FOLDER_ADVICE);
+        return false;
+    }
     return (chdir("/") == 0 || fail_system(error, errno, "cannot change directory")) &&
            redirect(STDIN_FILENO, "/dev/null", O_RDONLY, error) &&
-           redirect(STDOUT_FILENO, "/dev/null", O_WRONLY, error) &&
-           redirect(STDERR_FILENO, log_path, O_WRONLY | O_CREAT | O_APPEND, error);
+           redirect(STDOUT_FILENO, "/dev/null", O_WRONLY, error);
 }
 
 bool detach(const char *socket_path, int *parent, struct error *error)

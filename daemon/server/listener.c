@@ -8,6 +8,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+static bool check_place(const char *path, struct error *error)
+{
+    struct stat status;
+    return lstat(path, &status) < 0 || S_ISSOCK(status.st_mode) ||
+           fail(error, ERROR_INVALID,
+                "%s is in the way, and is not a socket; give --socket a new file's path", path);
+}
+
 /* The lock file stays for good: unlinking it would let two daemons lock two different files. */
 static bool take_lock(struct listener *listener, struct error *error)
 {
@@ -16,14 +24,17 @@ static bool take_lock(struct listener *listener, struct error *error)
     snprintf(path, sizeof path, "%s.lock", socket_path);
     listener->lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR);
     if (listener->lock < 0) {
-        return fail_system(error, errno, "cannot open %s", path);
+        error_set_system(error, errno, "cannot open %s", path);
+        error_append(error, SOCKET_FOLDER_ADVICE);
+        return false;
     }
     if (flock(listener->lock, LOCK_EX | LOCK_NB) == 0) {
         return true;
     }
     if (errno == EWOULDBLOCK) {
-        return fail(error, ERROR_EXISTS, "a daemon already serves %s; `gpufeed stop` ends it",
-                    socket_path);
+        return fail(error, ERROR_EXISTS,
+                    "a daemon already serves %s; use it, or end it with `gpufeed stop --socket %s`",
+                    socket_path, socket_path);
     }
     return fail_system(error, errno, "cannot lock %s", path);
 }
@@ -40,20 +51,14 @@ static bool has_listener(const struct sockaddr_un *address)
 static bool remove_stale_socket(const struct sockaddr_un *address, struct error *error)
 {
     const char *path = address->sun_path;
-    struct stat status;
-    if (lstat(path, &status) < 0) {
-        return true;
-    }
-    if (!S_ISSOCK(status.st_mode)) {
-        return fail(error, ERROR_INVALID, "%s is in the way, and is not a socket", path);
-    }
     if (has_listener(address)) {
         return fail(
             error, ERROR_EXISTS,
             "a service manager listens on %s; `systemctl stop gpufeed.socket gpufeed` ends that",
             path);
     }
-    return unlink(path) == 0 || fail_system(error, errno, "cannot remove %s", path);
+    return unlink(path) == 0 || errno == ENOENT ||
+           fail_system(error, errno, "cannot remove %s", path);
 }
 
 bool listener_inherit(struct listener *listener, int socket, struct error *error)
@@ -68,7 +73,8 @@ bool listener_open(struct listener *listener, const struct sockaddr_un *address,
                    struct error *error)
 {
     *listener = (struct listener){.address = *address, .lock = -1, .socket = -1};
-    if (!take_lock(listener, error) || !remove_stale_socket(address, error)) {
+    if (!check_place(address->sun_path, error) || !take_lock(listener, error) ||
+        !remove_stale_socket(address, error)) {
         return false;
     }
     /* The socket's file takes its mode from the descriptor. */

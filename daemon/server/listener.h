@@ -3,6 +3,9 @@
 
 #include "proto/address.h"
 
+/* For a file beside the socket that cannot be made. */
+#define SOCKET_FOLDER_ADVICE "; give --socket a path in an existing folder of this user's"
+
 struct listener {
     struct sockaddr_un address;
     int lock;

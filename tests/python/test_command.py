@@ -160,6 +160,7 @@ def test_a_second_daemon_leaves_the_socket_to_the_first(daemon):
     result = run("serve")
     assert result.returncode != 0
     assert f"a daemon already serves {daemon.socket}" in result.stderr
+    assert f"`gpufeed stop --socket {daemon.socket}`" in result.stderr
     assert daemon.status()["pid"] == daemon.process.pid
 
 
@@ -170,6 +171,14 @@ def test_a_file_in_the_sockets_place_is_kept(daemon):
     assert result.returncode == 1
     assert "is not a socket" in result.stderr
     assert path.read_text() == "precious"
+    assert not path.with_suffix(".lock").exists()
+
+
+@pytest.mark.parametrize("flags", [[], ["--detach"]], ids=str)
+def test_a_socket_needs_its_folder(daemon, flags):
+    result = run("serve", "--socket", daemon.folder / "absent/socket", *flags)
+    assert result.returncode == 1
+    assert "No such file or directory; give --socket a path in an existing" in result.stderr
 
 
 def test_a_killed_daemons_socket_is_taken_over(start_daemon):
