@@ -12,7 +12,7 @@ enum {
 struct flag {
     const char *name;
     const char *value; /* what its value is called in the help, or NULL if it takes none */
-    const char *help;
+    const char *help;  /* NULL if only gpufeed itself passes it */
 };
 
 struct invocation {
@@ -22,6 +22,7 @@ struct invocation {
     size_t operand_count;
     const char **options; /* each value of --option, which alone may be repeated */
     size_t option_count;
+    bool wants_help;
 };
 
 struct command {

@@ -191,8 +191,8 @@ const struct command command_serve = {
             [THREADS] = {"threads", "N", "worker threads (default: one for each core)"},
             [IDLE_EXIT] = {"idle-exit", "SECONDS", "leave after so long with no client"},
             [DETACH] = {"detach", NULL, "go into the background, and log beside the socket"},
-            [REVIVABLE] = {"revivable", NULL,
-                           "if it dies, let clients start one with the defaults"},
+            /* For one that a client starts: if it dies, clients may start another. */
+            [REVIVABLE] = {.name = "revivable"},
         },
     .run = serve,
 };

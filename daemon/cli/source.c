@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -25,12 +26,9 @@ static void add_option(gf_open_options *options, const char *name, char *values)
 }
 
 /* Cuts up the text. */
-static bool parse_option(struct source_arguments *arguments, char *option, struct error *error)
+static void parse_option(struct source_arguments *arguments, char *option)
 {
     const char *name = strsep(&option, "=");
-    if (!option) {
-        return fail(error, ERROR_INVALID, "cannot use the option '%s'; write KEY=VALUE", name);
-    }
     if (!strcmp(name, "device")) {
         arguments->device = option;
     } else if (!strcmp(name, "fields")) {
@@ -38,7 +36,6 @@ static bool parse_option(struct source_arguments *arguments, char *option, struc
     } else {
         add_option(&arguments->options, name, option);
     }
-    return true;
 }
 
 static bool parse_options(struct source_arguments *arguments, const struct invocation *invocation,
@@ -57,18 +54,41 @@ static bool parse_options(struct source_arguments *arguments, const struct invoc
     for (size_t index = 0; is_sound && index < invocation->option_count; index++) {
         char *option = next;
         next = stpcpy(option, invocation->options[index]) + 1;
-        is_sound = parse_option(arguments, option, error);
+        parse_option(arguments, option);
     }
     return is_sound;
 }
 
+static bool check_operand(const char *word, bool is_first, struct error *error)
+{
+    if (access(word, F_OK) == 0) {
+        return true;
+    }
+    /* glob() reads these otherwise than Python's open does, and would choose other files. */
+    if (strstr(word, "**") || fnmatch("*{*[.,]*}*", word, 0) == 0) {
+        return fail(error, ERROR_INVALID,
+                    "%.512s: braces and ** are for the shell to expand; leave out the quotes, and "
+                    "for ** run `shopt -s globstar`",
+                    word);
+    }
+    return is_first || !strchr(word, '=') || strchr(word, '/') ||
+           fail(error, ERROR_INVALID,
+                "there is no file '%.256s'; for an option, put --option before it", word);
+}
+
 /* Several operands are a list, as when the shell has expanded a pattern. A quoted one is too. */
-static void parse_operands(struct source_arguments *arguments, const struct invocation *invocation)
+static bool parse_operands(struct source_arguments *arguments, const struct invocation *invocation,
+                           struct error *error)
 {
     const char *const *paths = invocation->operands;
     size_t count = invocation->operand_count;
-    if (count == 1 && access(paths[0], F_OK) != 0 && glob_pattern_p(paths[0], true) &&
-        glob(paths[0], 0, NULL, &arguments->matches) == 0) {
+    for (size_t index = 0; index < count; index++) {
+        if (!check_operand(paths[index], index == 0, error)) {
+            return false;
+        }
+    }
+    if (count == 1 && access(paths[0], F_OK) != 0 &&
+        glob(paths[0], GLOB_TILDE_CHECK, NULL, &arguments->matches) == 0) {
         paths = (const char *const *)arguments->matches.gl_pathv;
         count = arguments->matches.gl_pathc;
     }
@@ -78,17 +98,18 @@ static void parse_operands(struct source_arguments *arguments, const struct invo
         arguments->options.files = paths;
         arguments->options.file_count = count;
     }
+    return true;
 }
 
 bool source_arguments_parse(struct source_arguments *arguments, const struct invocation *invocation)
 {
     *arguments = (struct source_arguments){.options = {GF_OPTIONS(gf_open_options)}};
     struct error error;
-    if (!parse_options(arguments, invocation, &error)) {
+    if (!parse_options(arguments, invocation, &error) ||
+        !parse_operands(arguments, invocation, &error)) {
         log_error("%s", error.message);
         return false;
     }
-    parse_operands(arguments, invocation);
     return true;
 }
 

@@ -91,23 +91,31 @@ def test_without_a_daemon_a_command_fails_and_starts_none(daemon, command):
     [
         ([], "usage: gpufeed COMMAND"),
         (["start"], "no command 'start'"),
-        (["serve", "--memory", "1G"], "'--memory'"),
+        (["--socket", "here", "status"], "options go after the command"),
+        (["serve", "--memory", "1G"], "no option '--memory'; it has --config FILE, --check,"),
+        (["serve", "--host", "1G"], "no option '--host'"),
+        (["serve", "--config", "--check"], "--config needs a value; write --config FILE"),
+        (["serve", "--socket="], "--socket needs a value"),
+        (["serve", "--cache-dir=~/cache"], "did not expand '~/cache'; write $HOME"),
+        (["drop"], "usage: gpufeed drop NAME"),
+        (["drop", "--", "-my", "-data"], "takes one NAME, and '-data' is a second"),
+        (["inspect", "data", "--option", "gray"], "write KEY=VALUE"),
         (["serve", "extra"], "'extra'"),
-        (["serve", "--threads"], "'--threads'"),
+        (["serve", "--threads"], "--threads needs a value"),
         (["serve", "--threads", "0"], "--threads: '0'"),
         (["serve", "--threads", "-1"], "--threads: '-1'"),
         (["serve", "--idle-exit", "soon"], "--idle-exit: 'soon'"),
         (["serve", "--device-memory", "lots"], "--device-memory: 'lots' is not a size"),
         *(
             (["serve", "--host-memory", size], f"--host-memory: '{size}' is not a size")
-            for size in ["", "-1G", "101%", "8X", "nan", "0x10", "1,5G", "99999999999T"]
+            for size in ["-1G", "101%", "8X", "nan", "0x10", "1,5G", "99999999999T"]
         ),
         *(
             (["serve", "--host-memory", size], f"--host-memory: '{size}' has no unit; write it")
             for size in ["32", "0.5", "64000"]
         ),
         (["serve", "--socket", "/" + "s" * 200], "at most 107 bytes"),
-        (["status", "--json=yes"], "'--json=yes'"),
+        (["status", "--json=yes"], "--json takes no value"),
         (["status", "-json"], "'-json'"),
     ],
     ids=lambda value: " ".join(value)[:30] if isinstance(value, list) else "",
@@ -124,6 +132,37 @@ def test_help_lists_the_commands_and_their_flags():
     assert all(
         flag in text for flag in ["--socket", "--device-memory", "--host-memory", "--threads"]
     )
+    assert "--revivable" not in text
+    assert run("help").stdout == run("--help").stdout
+
+
+def test_output_that_cannot_be_written_is_a_failure():
+    with open("/dev/full", "w") as full:
+        result = subprocess.run([PROGRAM, "status"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert result.returncode == 1
+    assert "No space left on device" in result.stderr
+
+
+@pytest.mark.parametrize(("source", "files"), [("~/a.npy", 1), ("~/*.npy", 2)])
+def test_a_quoted_source_may_begin_at_home(tmp_path, monkeypatch, source, files):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in "ab":
+        np.save(tmp_path / name, np.zeros(3))
+    assert json.loads(run("inspect", "--json", source).stdout)["files"] == files
+
+
+@pytest.mark.parametrize(
+    ("operands", "phrase"),
+    [
+        (["train/**/*.jpg"], "are for the shell to expand; leave out the quotes"),
+        (["shard-{00..99}.tar"], "are for the shell to expand; leave out the quotes"),
+        (["train", "mode=gray"], "no file 'mode=gray'; for an option, put --option before it"),
+    ],
+)
+def test_a_source_that_would_be_misread_is_explained(operands, phrase):
+    result = run("load", *operands)
+    assert result.returncode == 1
+    assert phrase in result.stderr
 
 
 def test_the_package_runs_the_command():
