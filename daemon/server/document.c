@@ -323,6 +323,9 @@ static const char *explain_lack_of_keys(const yaml_node_t *node)
     if (node->type == YAML_SEQUENCE_NODE) {
         return "keys are needed, not a list";
     }
+    if (has_no_break_space(node)) {
+        return "this has a no-break space, so type ordinary ones";
+    }
     return strpbrk((const char *)node->data.scalar.value, ":=")
                ? "write 'key: value', with a space after the colon"
                : "keys are needed, not one value";

@@ -275,6 +275,8 @@ static void a_bad_key_is_named_with_its_line(void **state)
                    ":1: memory: keys are needed, not one value; the keys here are device and host");
     assert_refused("memory:\n  - host: 8G",
                    ":1: memory: keys are needed, not a list; the keys here are device and host");
+    assert_refused("memory:\n  host:\u00a08G", ":1: memory: this has a no-break space, so type "
+                                               "ordinary ones; the keys here are device and host");
     assert_refused("memory: {[a]: 1}",
                    ":1: memory: a key must be a word; the keys here are device and host");
     assert_refused("memory:\n\u00a0\u00a0host: 8G\n",
