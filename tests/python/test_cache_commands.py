@@ -193,9 +193,8 @@ def test_inspect_describes_published_data(start_daemon):
     gpufeed.publish("digits", {"image": noise((5, 2, 3), "float32")}, device="cpu")
     report = report_of("inspect", "digits")
     assert report["format"] == "published"
-    assert report["fields"] == [
-        {"name": "image", "samples": 5, "dtype": "float32", "shape": [2, 3], "bytes": 120}
-    ]
+    field = {"name": "image", "samples": 5, "dtype": "float32", "shape": [2, 3], "bytes": 120}
+    assert report["fields"] == [{**field, "gpu_codec": None, "gpu_codec_reason": None}]
 
 
 def test_inspect_foretells_what_load_does_and_evicts_nothing(tmp_path, path, start_daemon, device):
@@ -350,7 +349,7 @@ def test_odd_names_stay_text(tmp_path, start_daemon, flags):
         run("drop", folder),
         run("drop", folder),
     ]
-    assert [result.returncode for result in results] == [0, 1, 1, 1, 0, 1]
+    assert [result.returncode for result in results] == [0, 1, 2, 1, 0, 1]
     for result in results:
         assert_printable(result.stdout + result.stderr)
         assert "%s%n" in result.stdout + result.stderr
