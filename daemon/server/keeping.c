@@ -99,6 +99,7 @@ static void offer_destroy(struct offer *offer)
         }
     }
     offer->peer->user->is_offering = false;
+    offer->peer->user->offer_ended_at = uv_hrtime();
     free(offer);
 }
 

@@ -247,7 +247,7 @@ static void find_again(struct peer *peer, const Gpufeed__Open *source, source_ca
         access_find_published(peer, source->publisher, source->name, source->published_id);
     const struct user *publisher = NULL;
     LL_SEARCH_SCALAR(peer->server->users, publisher, id, source->publisher);
-    if (!dataset && publisher && publisher->is_offering) {
+    if (!dataset && publisher && user_may_offer_more(publisher)) {
         peer_refuse(peer, &(struct error){ERROR_BUSY, "its publisher may be bringing it back"});
         return;
     }

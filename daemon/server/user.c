@@ -11,6 +11,9 @@
 /* Over all of a user's connections: half-sent requests, and replies that are not being read. */
 #define BUFFERED_BYTES_MAX GIB
 
+/* A publisher offers its datasets one after another, each on a new connection. */
+#define OFFER_GAP_NANOSECONDS UINT64_C(500000000)
+
 enum {
     PUBLISHED_FIELDS_MAX = 512
 };
@@ -50,6 +53,12 @@ void users_destroy(struct server *server)
         server->users = user->next;
         free(user);
     }
+}
+
+bool user_may_offer_more(const struct user *user)
+{
+    return user->is_offering ||
+           (user->offer_ended_at && uv_hrtime() - user->offer_ended_at < OFFER_GAP_NANOSECONDS);
 }
 
 void users_apply_limits(struct server *server)

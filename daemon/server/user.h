@@ -7,6 +7,7 @@ struct user {
     uid_t id;
     bool is_trusted; /* root and the daemon's own, who may do anything and have no limits */
     bool is_offering;
+    uint64_t offer_ended_at; /* by uv_hrtime, or 0 */
     uint64_t connections;
     uint64_t loaders;
     struct user *next;
@@ -16,6 +17,9 @@ struct user {
 /* It lasts as long as the server, since slots may be freed after the last connection has gone. */
 MUST_CHECK struct user *user_find(struct server *server, uid_t id, struct error *error);
 void users_destroy(struct server *server);
+
+/* Whether more of the user's published data may be about to come back after a restart. */
+bool user_may_offer_more(const struct user *user);
 
 /* After the configuration has changed. */
 void users_apply_limits(struct server *server);

@@ -5,6 +5,7 @@ import fcntl
 import mmap
 import os
 import socket
+import time
 
 import numpy as np
 import pytest
@@ -272,3 +273,17 @@ def test_an_offer_is_taken_on_no_trust(start_daemon, connect):
     for place in range(len(content)):
         damaged = content[:place] + bytes([content[place] ^ 0x41]) + content[place + 1 :]
         assert offer(connection, [(record_name, in_memory(damaged, sealed)), (name, segment)])
+
+
+def test_data_is_not_given_up_for_lost_between_its_publishers_offers(start_daemon, connect):
+    first = start_daemon()
+    gpufeed.publish("rows", {"x": DATA}, device="cpu")
+    published = connect(first).ask(open={"name": "rows"}).dataset
+    keepsakes = take_keepsakes(connect(first), published)
+    earlier = {"name": "rows", "publisher": os.getuid(), "published_id": published.published_id ^ 1}
+
+    connection = connect(start_daemon())
+    began = time.monotonic()
+    assert offer(connection, keepsakes).HasField("done")
+    wait_until(lambda: connection.ask(open=earlier).HasField("dataset"), "its namesake is given")
+    assert time.monotonic() - began >= 0.5
