@@ -158,7 +158,7 @@ def test_the_configuration_and_the_commands_take_options(tmp_path, start_daemon)
         ("raw.bin", {"window": 4, "dtype": ">u2"}, "an integer type"),
         ("raw.bin", {"window": 100, "dtype": "uint16"}, "does not fit in its 11 tokens"),
         ("raw.bin", {"window": 0, "dtype": "uint16"}, "from 1 to"),
-        ("raw.bin", {"window": 4.0}, "cannot be a float"),
+        ("raw.bin", {"window": 4.0}, "a whole number from 1"),
         ("raw.bin", {"stride": 4}, "needs a 'window'"),
         ("raw.bin", {"windows": 4}, "there is no option 'windows'"),
         ("llmc.bin", {"window": 4, "dtype": "int32"}, "are uint16, not int32"),

@@ -10,7 +10,7 @@ Importing this package touches neither CUDA nor a framework.
 import importlib
 from types import ModuleType
 
-from gpufeed import transforms
+from gpufeed import _advice, transforms
 from gpufeed._array import Array
 from gpufeed._batch import Batch
 from gpufeed._core import version as __version__
@@ -68,4 +68,4 @@ def __getattr__(name: str) -> ModuleType:
     """The adapters import their frameworks, so each loads when it is first used."""
     if name in ("keras", "sklearn", "tensorflow"):
         return importlib.import_module(f"gpufeed.{name}")
-    raise AttributeError(f"module 'gpufeed' has no attribute {name!r}")
+    raise _advice.no_attribute("module 'gpufeed'", name, _advice.PACKAGE_ATTRIBUTES.get(name))

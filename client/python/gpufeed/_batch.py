@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpufeed._errors import FieldError
+
 
 class Batch(dict[str, Any]):
     """A dict from field name to array. The arrays are the caller's to write to."""
@@ -23,6 +25,11 @@ class Batch(dict[str, Any]):
     def valid(self) -> NDArray[np.bool_]:
         """False for padding and for stand-ins for bad samples. Both hold real samples."""
         return self.indices >= 0
+
+    def __missing__(self, name: object) -> Any:
+        known = ", ".join(map(repr, self))
+        advice = "" if isinstance(name, str) else f"; loader.tuples({known}) yields tuples"
+        raise FieldError(f"there is no field {name!r}; the batch is a dict of {known}{advice}")
 
     def to(self, *arguments: Any, **options: Any) -> Batch:
         """Calls `to` on each PyTorch tensor. Lightning moves batches so, which keeps `indices`."""

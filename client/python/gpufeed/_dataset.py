@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import json
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpufeed import _core
+from gpufeed import _advice, _core
 from gpufeed._array import Array, public_dtype
 from gpufeed._chains import Mixes, Transforms
 from gpufeed._checks import find_device
@@ -103,10 +104,32 @@ class Dataset:
             self._check_field(key)
             return Field(self, key, self._rows)
         if not isinstance(key, int | np.integer):
-            raise ArgumentError(f"index a dataset by a sample's number or a field's name: {key!r}")
+            raise ArgumentError(
+                f"index a dataset by a sample's number or a field's name, not {key!r}; "
+                "ds.subset takes a slice, a list or a mask"
+            )
         row = np.uint64(pick_row(self._rows, int(key)))
         arrays = _core.read(self._open_handle(), b"", row.tobytes(), Array)
         return {name: array.numpy()[0] for name, array in zip(self._fields, arrays, strict=True)}
+
+    def __getitems__(self, keys: Sequence[int]) -> list[dict[str, NDArray[Any]]]:
+        """PyTorch's DataLoader asks for a batch so."""
+        warnings.warn(
+            "a DataLoader copies a gpufeed dataset to the host one sample at a time, which is "
+            f"slow; {_advice.NO_DATA_LOADER}",
+            stacklevel=2,
+        )
+        return [self[key] for key in keys]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        """Without this, NumPy would decode every sample into an array of dicts."""
+        known = ", ".join(map(repr, self._fields))
+        raise ArgumentError(f"a dataset is not one array; choose ds[name], of {known}")
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            raise _advice.no_attribute("a dataset", name, _advice.DATASET_ATTRIBUTES.get(name))
 
     def __contains__(self, name: object) -> bool:
         """Whether there is such a field. Without this, `in` would decode every sample."""
@@ -120,6 +143,7 @@ class Dataset:
         # -1 is the index of padding, so it must not mean the last sample.
         return self._with_rows(simplified(pick_rows(self._rows, indices, from_end=False)))
 
+    @_advice.explains_keywords(_advice.SPLIT_KEYWORDS)
     def split(self, fractions: Any, *, seed: int = 0, stratify: Any = None) -> list[Dataset]:
         """Subsets that have each sample once between them, chosen at random and kept in order.
 
@@ -153,6 +177,7 @@ class Dataset:
         self._check_field(field)
         return field_stats(self, field, scale)
 
+    @_advice.explains_keywords(_advice.LOADER_KEYWORDS)
     def loader(
         self,
         batch_size: int,
@@ -269,7 +294,7 @@ class Dataset:
 
     def _open_handle(self) -> _core.DatasetHandle:
         if self._handle is None:
-            raise ArgumentError("the dataset is closed")
+            raise ArgumentError("the dataset is closed, by close() or a with block; open it again")
         return self._handle
 
     def _check_field(self, name: object) -> bytes:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpufeed import _core
+from gpufeed import _advice, _core
 from gpufeed._array import DLPACK_CPU, DLPACK_CUDA, Array, numpy_dtype
 from gpufeed._errors import ArgumentError, ViewError
 from gpufeed._rows import Rows, packed, pick_row, pick_rows
@@ -24,6 +24,11 @@ _READ_BYTES = 8 << 20
 _READ_ROWS = 1 << 16
 _READ_IMAGES = 16
 _READ_PADDED = 256
+
+_COPY_ADVICE = (
+    "numpy() makes a copy on the host. In scikit-learn, labels need that, and for features "
+    "gpufeed.sklearn.ToDevice() must come first in the pipeline"
+)
 
 
 class Field:
@@ -71,6 +76,21 @@ class Field:
     def __repr__(self) -> str:
         return f"gpufeed.Field({self.name!r}, shape={self.shape}, dtype={self.dtype})"
 
+    def __eq__(self, other: object) -> bool:
+        # A mask is meant, and a quiet False would pass for one.
+        if isinstance(other, int | float | np.number):
+            raise ArgumentError(f"a field does no arithmetic; compare ds[{self.name!r}].numpy()")
+        return self is other
+
+    __hash__ = object.__hash__
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name.startswith("_"):
+                return object.__getattribute__(self, name)
+            raise _advice.no_attribute("a field", name, "its numpy() is a NumPy array")
+
     def __reduce__(self) -> Any:
         return Field, (self.dataset, self.name, self._rows)
 
@@ -82,7 +102,8 @@ class Field:
             return self._read(np.array([pick_row(self._rows, int(key))])).numpy()[0]
         if isinstance(key, tuple):
             raise ArgumentError(
-                "a field is indexed by rows alone: a number, a slice, a list of numbers or a mask"
+                "a field is indexed by rows alone: a number, a slice, a list of numbers or a mask; "
+                "its numpy() takes any index"
             )
         return Field(self.dataset, self.name, pick_rows(self._rows, key))
 
@@ -141,8 +162,7 @@ class Field:
             if not isinstance(rows, range) or rows.step < 0:
                 raise ViewError(
                     f"these rows of field {self.name!r} are not a rising slice, so they are not "
-                    "one view of the cache; numpy() makes a copy, and in a scikit-learn pipeline "
-                    "gpufeed.sklearn.ToDevice() must come first"
+                    f"one view of the cache; {_COPY_ADVICE}"
                 )
             handle = self.dataset._open_handle()
             whole = _core.view(handle, os.fsencode(self.name), self.dataset.device, Array)
@@ -170,8 +190,10 @@ class Field:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         """NumPy comes here only if there is no array interface, and would otherwise iterate."""
+        # TensorFlow comes here first.
+        if hasattr(self, "__array_interface__"):
+            return self._view().__array__(dtype, copy)
         raise ArgumentError(
             f"NumPy cannot map field {self.name!r}, which is {self.dtype} on "
-            f"{self.dataset.device}; numpy() makes a copy on the host, and in a "
-            "scikit-learn pipeline gpufeed.sklearn.ToDevice() must come first"
+            f"{self.dataset.device}; {_COPY_ADVICE}"
         )

@@ -9,9 +9,9 @@ import os
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gpufeed import _core
+from gpufeed import _advice, _core
 from gpufeed._batch import Batch
 from gpufeed._checks import whole
 from gpufeed._errors import ArgumentError, FieldError, HeldError
@@ -22,6 +22,7 @@ from gpufeed._preview import draw_batch, preview_options
 if TYPE_CHECKING:
     from gpufeed._dataset import Dataset
 
+_CLOSED = "the loader is closed, by close() or a with block; make another with ds.loader"
 _STATE_VERSION = 1
 _STATE_HINTS = {
     "data": ", so its files or fields are others",
@@ -41,6 +42,15 @@ class _Cursor:
     """The iterator that has begun that epoch, if one has."""
     is_chosen: bool = False
     """Whether set_epoch has named that epoch."""
+
+
+class _Offshoot(NamedTuple):
+    """The last loader that `map` or `tuples` made of another."""
+
+    recipe: object
+    """The function's code, or the fields' names."""
+    start: tuple[int, int]
+    cursor: _Cursor
 
 
 def _as_tuple(names: tuple[str, ...], batch: Mapping[str, Any]) -> tuple[Any, ...]:
@@ -74,6 +84,7 @@ class Loader:
         self._cursor = _Cursor()
         self._peeked_skips = 0
         self._siblings: weakref.WeakSet[Loader] = weakref.WeakSet()
+        self._offshoot: _Offshoot | None = None
 
     @property
     def dataset(self) -> Dataset:
@@ -103,6 +114,21 @@ class Loader:
 
     def __iter__(self) -> Iterator[Any]:
         return _Epoch(self)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        """Having this makes Keras ask for `shape`, whose error says what to give it instead."""
+        raise ArgumentError(f"a loader is not an array; loop over it. {_advice.FOR_KERAS}")
+
+    if not TYPE_CHECKING:
+
+        def __getitem__(self, key: object) -> Any:
+            raise ArgumentError(
+                "a loader cannot be indexed, nor wrapped in a DataLoader, since it makes its own "
+                "batches; loop over it, or call peek() for one"
+            )
+
+        def __getattr__(self, name: str) -> Any:
+            raise _advice.no_attribute("a loader", name, _advice.LOADER_ATTRIBUTES.get(name))
 
     def peek(self) -> Any:
         """The batch that comes next, in memory of its own. It uses nothing up."""
@@ -166,17 +192,14 @@ class Loader:
         """A new loader, from the same position, that yields `function(batch)`. It runs here."""
         if not callable(function):
             raise ArgumentError(f"map takes a function, not {function!r}")
-        mapped = Loader(
-            self._open_source(), self._options, self._framework, (*self._steps, function)
-        )
-        mapped._dataset = self._dataset
-        mapped._move(self._upcoming())
-        return mapped
+        return self._mapped(function, getattr(function, "__code__", function))
 
     def tuples(self, *names: str) -> Loader:
         """A new loader that yields the given fields of each batch as a tuple."""
+        if not names or not all(isinstance(name, str) for name in names):
+            raise ArgumentError('tuples takes the names of fields, as in tuples("image", "label")')
         self._check_fields(names)
-        return self.map(functools.partial(_as_tuple, names))
+        return self._mapped(functools.partial(_as_tuple, names), names)
 
     def stats(self) -> dict[str, Any]:
         """`batches` taken, bad samples `skipped`, `reconnections`, and the slots' sizes.
@@ -231,13 +254,30 @@ class Loader:
 
     def _open_feed(self) -> _core.Feed:
         if self._feed is None:
-            raise ArgumentError("the loader is closed")
+            raise ArgumentError(_CLOSED)
         return self._feed
 
     def _open_source(self) -> Dataset:
         if self._source is None:
-            raise ArgumentError("the loader is closed")
+            raise ArgumentError(_CLOSED)
         return self._source
+
+    def _mapped(self, function: Step, recipe: object) -> Loader:
+        start = self._upcoming()
+        last = self._offshoot
+        is_repeated = last and last[:2] == (recipe, start) and last.cursor.position != start
+        if is_repeated and self._options.shuffle and not self._cursor.is_chosen:
+            warnings.warn(
+                f"this repeats epoch {start[0]}, in the same order, since map and tuples make a "
+                "new loader each time; call them once, before the loop over epochs",
+                stacklevel=3,
+            )
+        steps = (*self._steps, function)
+        mapped = Loader(self._open_source(), self._options, self._framework, steps)
+        mapped._dataset = self._dataset
+        mapped._move(start)
+        self._offshoot = _Offshoot(recipe, start, mapped._cursor)
+        return mapped
 
     def _sibling(self, framework: str | None, **changes: Any) -> Loader:
         """The same batches in another form. Whichever of the two takes one moves both."""

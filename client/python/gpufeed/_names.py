@@ -25,6 +25,9 @@ class Names(Sequence[str]):
     def __len__(self) -> int:
         return len(self._dataset)
 
+    def __repr__(self) -> str:
+        return f"<{len(self)} names, from {self[:3]}>"
+
     def _fetch(self, rows: Rows) -> Iterator[str]:
         for start in range(0, len(rows), _NAMES_AT_ONCE):
             wanted = as_array(rows[start : start + _NAMES_AT_ONCE])

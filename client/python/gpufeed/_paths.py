@@ -14,6 +14,7 @@ PATH = (str, bytes, os.PathLike)
 Target = bytes | tuple[bytes, ...]
 
 _BRACES = re.compile(rb"\{(?:(\d{1,18})\.\.(\d{1,18})|([^{},]*(?:,[^{},]*)+))\}")
+_URL = re.compile(rb"(?:https?|s3|gs|az|hf|hdfs|ftp|file)://")
 _EXPANSIONS_MAX = 1_000_000
 
 
@@ -25,6 +26,11 @@ def is_path_list(value: object) -> bool:
 
 
 def _absolute(path: bytes) -> bytes:
+    if _URL.match(path):
+        raise ArgumentError(
+            f"{os.fsdecode(path)!r} is a URL, and gpufeed reads files; download or mount the "
+            "data, and give its path"
+        )
     # Not abspath, which would resolve ".." before symbolic links.
     path = os.path.expanduser(path)
     return path if os.path.isabs(path) else os.path.join(os.getcwdb(), path)
@@ -35,9 +41,8 @@ def target_of(source: Any) -> Target:
     if isinstance(source, PATH):
         target = os.path.expanduser(encode("the source", source))
         return _absolute(target) if isinstance(source, os.PathLike) or b"/" in target else target
-    if is_path_list(source) and (
-        isinstance(source, list | tuple) or isinstance(next(iter(source), None), PATH)
-    ):
+    is_list = isinstance(source, list | tuple) and not (source and hasattr(source[0], "__dlpack__"))
+    if is_path_list(source) and (is_list or isinstance(next(iter(source), None), PATH)):
         return tuple(_absolute(encode("a path", path)) for path in source)
     raise ArgumentError(
         f"cannot open a {type(source).__name__}; give a path, a list of paths, or a dict "

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from gpufeed import _core
+from gpufeed import _advice, _core
 from gpufeed._checks import HOST, class_names, device_name, encode, field_names, find_device, whole
 from gpufeed._daemon import Daemon, connect
 from gpufeed._dataset import Dataset
@@ -28,6 +28,8 @@ Fields = Sequence[str] | Mapping[str, str] | None
 Groups = str | int | Iterable[str | int] | None
 Selection = tuple[tuple[bytes, bytes], ...]
 Options = Mapping[str, Any]
+
+_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation", "eval", "dev"}
 
 
 def open(
@@ -49,6 +51,7 @@ def open(
             `decimal`, `quote`, `encoding`, `header`, `skip`, `footer`, `missing`, `text` and
             `day_first`.
     """
+    _advice.refuse_keywords("open", options, _advice.OPEN_KEYWORDS)
     device = None if device is None else str(device)
     if options.get("header", False) is None:
         # It is how pandas says that there is none, so it must not pass for the default.
@@ -65,6 +68,8 @@ def open(
         dataset = _open_files(daemon, source, _selection(fields), device, options)
     if dataset._warning:
         warnings.warn(ascii(dataset._warning)[1:-1], stacklevel=2)
+    if "classes" not in options and dataset._has_names:
+        _warn_of_splits(dataset)
     return dataset
 
 
@@ -188,6 +193,17 @@ def _selection(fields: Fields) -> Selection:
     )
 
 
+def _warn_of_splits(dataset: Dataset) -> None:
+    # One alone may be a class: a train is a vehicle too.
+    splits = [name for name in dataset._classes or () if name.lower() in _SPLITS]
+    if len(splits) > 1:
+        warnings.warn(
+            f"the folders {', '.join(splits)} are taken for classes; if they are splits, open "
+            "each by itself, and if not, name all classes with classes=",
+            stacklevel=3,
+        )
+
+
 def _dtype_name(dtype: Any) -> str:
     try:
         stored = np.dtype(dtype)
@@ -201,8 +217,6 @@ def _texts(name: str, value: Any) -> list[bytes]:
         return [encode("a class", label) for label in class_names(value)]
     if name == "dtype":
         return [encode("dtype", _dtype_name(value))]
-    if not isinstance(value, str | int | np.integer | np.bool_):
-        raise ArgumentError(f"the option {name!r} cannot be a {type(value).__name__}")
     return [encode(name, str(value))]
 
 

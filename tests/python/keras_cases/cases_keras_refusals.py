@@ -81,6 +81,18 @@ def test_arguments_that_keras_would_ignore(loader, ignored):
     assert_untouched(loader)
 
 
+def test_a_loader_or_a_dataset_in_place_of_a_feed(loader):
+    for wrong in (loader, loader.tuples("x", "label"), loader.dataset):
+        for call in (classifier().fit, classifier().predict):
+            with pytest.raises((AttributeError, gpufeed.ArgumentError), match=r"keras\.feed"):
+                call(wrong)
+
+
+def test_a_fit_with_a_loss_and_no_targets(loader):
+    with pytest.raises(gpufeed.ArgumentError, match='y="label"'):
+        classifier().fit(feed(loader.dataset.loader(16, shuffle=True), "x"))
+
+
 def test_validation_split(loader):
     with pytest.raises(ValueError, match="validation_split"):
         classifier().fit(feed(loader, "x", "label"), validation_split=0.2)

@@ -160,7 +160,8 @@ class Batches:
         """The result of `loader.map`'s functions, in the back end's tensors."""
         if not isinstance(mapped, Mapping) or (self._has_invalid and not isinstance(mapped, Batch)):
             raise ArgumentError(
-                "for Keras, a loader's functions must change the batch and return it"
+                "for Keras, a loader's functions must change the batch and return it; leave out "
+                "tuples(), since x and y name the fields"
             )
         for name in self._fields:
             if name not in mapped:

@@ -69,6 +69,14 @@ def _check_prediction(batches: Batches) -> None:
         warn_of_shuffle()
 
 
+def _check_targets(model: Any, batches: Batches) -> None:
+    """A model with steps of its own may make its targets itself."""
+    steps = ("train_step", "compute_loss")
+    is_plain = all(getattr(type(model), step) is getattr(keras.Model, step) for step in steps)
+    if is_plain and getattr(model, "loss", None) and not batches.has_targets:
+        raise ArgumentError('the loss needs targets; name their field, as in feed(..., y="label")')
+
+
 def _is_distributed(model: Any) -> bool:
     if keras.backend.backend() == "tensorflow":
         return bool(model.distribute_strategy.num_replicas_in_sync > 1)
@@ -117,6 +125,8 @@ def inspect_call(frame: FrameType, batches: Batches) -> Call:
         name = "evaluate"
     else:
         _refuse_contrary(outer.f_locals, batches.loader)
+    if name == "fit":
+        _check_targets(outer.f_locals["self"], batches)
     if name == "predict":
         _check_prediction(batches)
     has_steps = arguments.get("steps_per_epoch") is not None
