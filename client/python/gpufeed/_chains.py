@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gpufeed import transforms
+from gpufeed._advice import STAND_INS
 from gpufeed._errors import ArgumentError, DataError
 from gpufeed.transforms import Compose, CutMix, MixUp, OneHot, RandomApply, ToDtype, Transform
 
@@ -22,16 +23,6 @@ Transforms = Mapping[Any, Sequence[Transform] | Transform]
 Mixes = Sequence[MixUp | CutMix] | MixUp | CutMix
 
 _PILLOW_FILTERS = ["nearest-exact", "lanczos", "bilinear", "bicubic", "box", "hamming"]
-_TO_TENSOR = 'ToDtype("float32", scale=True) and ChannelsFirst()'
-_STAND_INS = {
-    "AutoAugment": "TrivialAugmentWide or RandAugment",
-    "AugMix": "TrivialAugmentWide or RandAugment",
-    "ConvertImageDtype": "ToDtype(dtype, scale=True)",
-    "PILToTensor": "ChannelsFirst()",
-    "RandomChoice": "RandomApply, or mix=[MixUp(), CutMix()] to choose between those",
-    "ToImage": "ChannelsFirst()",
-    "ToTensor": _TO_TENSOR,
-}
 
 
 class Argument(NamedTuple):
@@ -110,8 +101,8 @@ def _foreign(stranger: Any) -> str:
         return (
             f"this {name} is torchvision's; use gpufeed.transforms.{name}, with the same arguments"
         )
-    if name in _STAND_INS:
-        return f"in place of torchvision's {name}, use gpufeed.transforms' {_STAND_INS[name]}"
+    if name in STAND_INS:
+        return f"in place of torchvision's {name}, use gpufeed.transforms' {STAND_INS[name]}"
     return (
         f"gpufeed.transforms has nothing like torchvision's {name}; run it on each batch with "
         "loader.map(function)"

@@ -6,7 +6,9 @@ checked when its loader is made, and runs in as few passes over memory as give t
 
 from collections.abc import Mapping, Sequence
 from dataclasses import InitVar, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from gpufeed import _advice
 
 __all__ = [
     "CenterCrop",
@@ -48,6 +50,12 @@ Spread = float | Sequence[float]
 """How far to go either way, or (least, most)."""
 Fill = float | Sequence[float] | Mapping[str, float | Sequence[float]]
 """One value, one for each channel, or a dict of those by field."""
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        stand_in = _advice.STAND_INS.get(name, "loader.map(function) for what it lacks")
+        raise _advice.no_attribute("gpufeed.transforms", name, f"use {stand_in}")
 
 
 @dataclass(frozen=True)
