@@ -1,11 +1,11 @@
 """Memory of the daemon's, mapped into this process."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpufeed import _core
+from gpufeed import _advice, _core
 from gpufeed._checks import HOST, device_name, require
 from gpufeed._errors import ArgumentError, ViewError
 
@@ -64,6 +64,14 @@ class Array(_core.Array):
 
     def __repr__(self) -> str:
         return f"gpufeed.Array(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name.startswith("_"):
+                return object.__getattribute__(self, name)
+            advice = 'for tensors, give the loader a framework, such as framework="torch"'
+            raise _advice.no_attribute("a gpufeed.Array", name, advice)
 
     def __reduce__(self) -> Any:
         raise ArgumentError("a gpufeed.Array cannot be pickled or copied; use its numpy()")
@@ -134,6 +142,9 @@ class Array(_core.Array):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         """NumPy comes here only if there is no array interface, and would otherwise box self."""
+        # TensorFlow comes here first.
+        if hasattr(self, "__array_interface__"):
+            return np.array(self, dtype) if copy else np.asarray(self, dtype)
         raise ArgumentError(
             f"NumPy cannot map {self.dtype} on {self.device}; numpy() makes a copy on the host"
         )
