@@ -1,0 +1,134 @@
+"""What new users write, by habit or by a slip, gets a message with the cause and the way out."""
+
+import warnings
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+
+import gpufeed
+from gpufeed import transforms as T
+from support import assert_same, assert_says, noise, run_python, save_scenes
+
+IMAGES = noise((6, 4, 4, 3))
+
+
+@pytest.fixture
+def ds(daemon):
+    return gpufeed.open({"image": IMAGES, "label": np.arange(6)}, device="cpu")
+
+
+def attempt(code, ds, error):
+    loader = ds.loader(2)
+    names = {"gpufeed": gpufeed, "T": T, "np": np, "ds": ds, "loader": loader}
+    with pytest.raises(error) as caught:
+        exec(code, {**names, "batch": loader.peek()})
+    return caught
+
+
+@pytest.mark.parametrize(
+    ("code", "cause", "way_out"),
+    [
+        ("gpufeed.open('x', image_size=(8, 8))", "no 'image_size'", "T.Resize"),
+        ("gpufeed.open('x', validation_split=0.2)", "no 'validation_split'", "ds.split"),
+        ("gpufeed.open('x', class_names=['a'])", "no 'class_names'", "classes="),
+        ("gpufeed.open('x', batch_size=8)", "no 'batch_size'", "ds.loader"),
+        ("gpufeed.open('x', clases=['a'])", "no option 'clases'", "classes"),
+        ("gpufeed.open('s3://bucket/train')", "is a URL", "download or mount"),
+        ("gpufeed.open((np.ones(3), np.ones(3)))", "cannot open a tuple", "a dict such as"),
+        ("ds.loader(2, num_workers=4)", "no 'num_workers'", "leave it out"),
+        ("ds.loader(2, sampler=None)", "no 'sampler'", 'shard="auto"'),
+        ("ds.loader(2, collate_fn=print)", "no 'collate_fn'", "loader.map"),
+        ("ds.loader(2, shufle=True)", "no 'shufle'", "it takes batch_size, shuffle, seed"),
+        ("ds.split([3, 3], random_state=1)", "no 'random_state'", "seed="),
+        ("ds[:3]", "not slice", "ds.subset"),
+        ("np.asarray(ds)", "not one array", "ds[name], of 'image', 'label'"),
+        ("ds['label'] == 1", "no arithmetic", "ds['label'].numpy()"),
+        ("ds['image'][:, 0]", "by rows alone", "numpy()"),
+        ("np.asarray(ds['label'][[2, 0]])", "not a rising slice", "labels need that"),
+        ("loader[0]", "DataLoader", "loop over it"),
+        ("np.asarray(loader)", "not an array", "gpufeed.keras.feed"),
+        ("loader.tuples()", "names of fields", 'tuples("image", "label")'),
+        ("loader.tuples(['image', 'label'])", "names of fields", 'tuples("image", "label")'),
+        ("batch['images']", "no field 'images'", "'image', 'label'"),
+        ("batch[0]", "is a dict", "loader.tuples('image', 'label')"),
+        ("ds.close(); ds[0]", "dataset is closed", "open it again"),
+        ("loader.close(); list(loader)", "loader is closed", "make another"),
+    ],
+)
+def test_a_wrong_call(ds, code, cause, way_out):
+    assert_says(attempt(code, ds, gpufeed.Error), cause, way_out)
+
+
+@pytest.mark.parametrize(
+    ("code", "way_out"),
+    [
+        ("gpufeed.DataLoader", "ds.loader"),
+        ("T.ToTensor", 'ToDtype("float32", scale=True) and ChannelsFirst()'),
+        ("T.RandomPerspective", "loader.map"),
+        ("ds.class_names", "ds.classes"),
+        ("ds.batch", "ds.loader"),
+        ("ds['label'].max", "numpy()"),
+        ("loader.take", "peek()"),
+        ("batch['image'].cuda", 'framework="torch"'),
+    ],
+)
+def test_an_attribute_of_another_library(ds, code, way_out):
+    missing = code.rpartition(".")[2]
+    assert_says(attempt(code, ds, AttributeError), f"no attribute {missing!r}", way_out)
+
+
+def test_a_dataset_in_a_data_loader_works_with_a_warning(ds):
+    torch = pytest.importorskip("torch")
+    with pytest.warns(UserWarning, match="one sample at a time.*ds.loader"):
+        (batch,) = torch.utils.data.DataLoader(ds, batch_size=6)
+    assert_same(batch["image"].numpy(), IMAGES)
+
+
+def test_arrays_on_the_host_convert_when_asked_directly(ds):
+    """As TensorFlow asks."""
+    assert_same(ds.loader(6, shuffle=False).peek()["image"].__array__(), IMAGES)
+    assert_same(ds["image"].__array__("float32"), IMAGES.astype("float32"))
+
+
+@pytest.mark.parametrize(
+    "derive",
+    [lambda loader: loader.tuples("label"), lambda loader: loader.map(lambda batch: batch)],
+    ids=["tuples", "map"],
+)
+def test_a_new_loader_for_each_epoch_warns_if_it_repeats_a_shuffle(ds, derive):
+    shuffled, ordered, numbered = ds.loader(2), ds.loader(2, shuffle=False), ds.loader(2)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        list(derive(shuffled))
+        for epoch in range(2):
+            list(derive(ordered))
+            numbered.set_epoch(epoch)
+            list(derive(numbered))
+    with pytest.warns(UserWarning, match="repeats epoch 0.*before the loop"):
+        derive(shuffled)
+
+
+@pytest.mark.skipif(not find_spec("sklearn"), reason="scikit-learn is not installed")
+def test_a_pipeline_with_no_network_needs_no_keras():
+    output = run_python("""
+        import sys, gpufeed
+        sys.modules.update(keras=None, scikeras=None)
+        print(gpufeed.sklearn.ToDevice())
+        try:
+            gpufeed.sklearn.KerasClassifier
+        except gpufeed.FrameworkError as error:
+            print(error)
+    """)
+    assert output.startswith("ToDevice()\ngpufeed.sklearn.KerasClassifier needs the package scik")
+
+
+def test_folders_of_splits_are_not_quietly_taken_for_classes(tmp_path):
+    for folder in ("pets/Train/cat", "pets/val/cat", "vehicles/train", "vehicles/car"):
+        save_scenes(tmp_path / folder, 1, 8, 8)
+    with pytest.warns(UserWarning, match="Train, val are taken for classes.*each by itself"):
+        gpufeed.open(tmp_path / "pets")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert gpufeed.open(tmp_path / "vehicles").classes == ["car", "train"]
+        assert gpufeed.open(tmp_path / "pets", classes=["val", "Train"]).classes == ["val", "Train"]
