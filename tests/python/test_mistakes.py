@@ -34,6 +34,7 @@ def attempt(code, ds, error):
         ("gpufeed.open('x', class_names=['a'])", "no 'class_names'", "classes="),
         ("gpufeed.open('x', batch_size=8)", "no 'batch_size'", "ds.loader"),
         ("gpufeed.open('x', clases=['a'])", "no option 'clases'", "classes"),
+        ("gpufeed.open('x', device='gpu')", "'gpu' is not a device", '"cuda:N"'),
         ("gpufeed.open('s3://bucket/train')", "is a URL", "download or mount"),
         ("gpufeed.open((np.ones(3), np.ones(3)))", "cannot open a tuple", "a dict such as"),
         ("ds.loader(2, num_workers=4)", "no 'num_workers'", "leave it out"),

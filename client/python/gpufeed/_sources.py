@@ -53,6 +53,9 @@ def open(
     """
     _advice.refuse_keywords("open", options, _advice.OPEN_KEYWORDS)
     device = None if device is None else str(device)
+    if device is not None and device != "cpu" and not device.startswith("cuda"):
+        # It fails here, where the mistake is. A GPU is looked for only at first use.
+        find_device(device)
     if options.get("header", False) is None:
         # It is how pandas says that there is none, so it must not pass for the default.
         options["header"] = False
