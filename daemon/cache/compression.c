@@ -5,9 +5,14 @@
 #define ROW_BYTES_MIN KIB
 #define CHUNK_BYTES_MAX (2 * GIB - 1)
 
+bool compression_is_needless(const struct column *column, const struct device *device)
+{
+    return column->stored_bytes <= ledger_cache_budget(&device->ledger);
+}
+
 static const char *find_obstacle(const struct column *column, const struct device *device)
 {
-    if (column->stored_bytes <= ledger_cache_budget(&device->ledger)) {
+    if (compression_is_needless(column, device)) {
         return "it fits as it is";
     }
     if (column->row_bytes < ROW_BYTES_MIN) {

@@ -8,6 +8,9 @@ struct compression {
     const char *reason; /* NULL where the question does not arise */
 };
 
+/* Whether the device's budget has room for all of the column as it is. */
+bool compression_is_needless(const struct column *column, const struct device *device);
+
 /* It goes by the budgets, not by what is free, so it is settled once for each column and GPU. */
 struct compression compression_choose(const struct column *column, const struct device *device);
 

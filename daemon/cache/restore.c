@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "daemon/cache/compression.h"
 #include "daemon/cache/description.h"
 #include "daemon/cache/digest.h"
 #include "daemon/cache/record.h"
@@ -236,7 +237,10 @@ static bool restore_replica(const struct restoring *restoring, struct column *co
     /* Originals are verified instead. */
     bool is_original = replica->is_original && column->is_dense;
     bool is_wanted = is_original || (!restoring->publisher && !is_suspect(restoring, device));
-    if (!replica->capacity || !is_wanted || (replica->compressor && !device->decompresses)) {
+    /* Compressed rows allow no view, which may be just what the budget was raised for. */
+    bool is_outdated =
+        replica->compressor && (!device->decompresses || compression_is_needless(column, device));
+    if (!replica->capacity || !is_wanted || is_outdated) {
         return true;
     }
     if (replica->compressor &&

@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 import gpufeed
+from caching import view, viewed_values
 from gpufeed import transforms as T
 from manager import Manager
 from support import (
@@ -274,19 +275,23 @@ def test_windows_chunks_and_options_outlive_the_daemon(service, tmp_path, photos
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("keeps_nvcomp", [True, False])
-def test_compressed_rows_outlive_the_daemon(service, tmp_path, monkeypatch, keeps_nvcomp):
+@pytest.mark.parametrize("change", ["nothing", "no nvCOMP", "a larger budget"])
+def test_compressed_rows_outlive_the_daemon_if_they_can_and_must(
+    service, tmp_path, monkeypatch, change
+):
     flags = ("--host-memory", "256MiB", "--device-memory", "32MiB")
     service.restart(flags=flags)
     rows = np.tile(noise((4000, 64)), 128)
     dataset = gpufeed.open(save_zarr(tmp_path / "rows.zarr", rows, (50, 8192)), device="cuda")
     if dataset.load()["host_bytes"]:
         pytest.skip("nvCOMP is not installed")
-    if not keeps_nvcomp:
+    if change == "no nvCOMP":
         monkeypatch.setenv("GPUFEED_NVCOMP", "0")
-    service.restart(flags=flags)
+    service.restart(flags=BUDGETS if change == "a larger budget" else flags)
     assert_same(epoch(dataset.loader(50, shuffle=False), "data"), rows)
-    assert (service.bytes_read() == 0) == keeps_nvcomp
+    assert (service.bytes_read() == 0) == (change == "nothing")
+    if change == "a larger budget":
+        assert_same(viewed_values(view(dataset)), rows)
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=["kill", "restart"])
