@@ -149,7 +149,7 @@ void column_set_compressed(struct column *column, const struct device *device,
 
 static bool prepare_on(struct column *column, struct device *device, struct error *error)
 {
-    const bool is_new = !column->replicas || !column->replicas[device->index].region;
+    const bool is_new = !column->replicas || !column->replicas[device->index].places;
     const enum compressor compressor =
         is_new ? compression_choose(column, device).compressor : COMPRESSOR_NONE;
     if (!column_prepare_replica(column, device,

@@ -21,6 +21,10 @@ static const char *find_obstacle(const struct column *column, const struct devic
     if (column_chunk_bytes(column, 0) > CHUNK_BYTES_MAX) {
         return "the chunks that hold a row come to 2 GiB or more";
     }
+    /* A chunk and its compressed form are in transit together. */
+    if (2 * column_chunk_bytes(column, 0) > ledger_cache_budget(&device->host->ledger)) {
+        return "the host's budget is too small to compress the chunks that hold a row";
+    }
     if (!framing_is_worthwhile(column->grid_bytes, column->stored_bytes)) {
         return "its files are hardly compressed";
     }
@@ -49,7 +53,7 @@ struct compression compression_choose(const struct column *column, const struct 
 
     /* All GPUs share the sizes of the compressed chunks. */
     const struct replica *replica = column->replicas ? &column->replicas[device->index] : NULL;
-    bool compresses = replica && replica->region ? replica->is_compressed : !obstacle;
+    bool compresses = replica && replica->places ? replica->is_compressed : !obstacle;
     enum compressor settled =
         column->framing.compressor ? column->framing.compressor : best.compressor;
     settled = compresses ? settled : COMPRESSOR_NONE;

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gpufeed
-from caching import MIB, assert_epoch, assert_within_budgets, budgets
+from caching import MIB, assert_batch, assert_epoch, assert_within_budgets, budgets
 from gpufeed import transforms as T
 from support import assert_same, assert_says, noise, save_zarr, transformed
 
@@ -79,6 +79,15 @@ def test_chunks_that_do_not_compress_lie_beside_those_that_do(start):
         assert_epoch(loader, array)
     assert daemon.dataset(folder)["host_bytes"] > 0
     assert_same(transformed(dataset, "cpu", []), array)
+
+
+def test_a_band_that_the_host_has_no_room_to_compress_is_cached_as_it_is(start_daemon, tmp_path):
+    array = np.tile(noise((2560, 64)), 256)
+    folder = save_zarr(tmp_path / "rows.zarr", array, (640, 1024))
+    daemon = start_daemon(*budgets("cuda", 48, 20), "--cache-dir", tmp_path / "cache")
+    with gpufeed.open(folder, device="cuda").loader(4, shuffle=False) as loader:
+        assert_batch(next(iter(loader)), array)
+    assert "host's budget" in inspect(daemon, folder)["gpu_codec_reason"]
 
 
 def test_transforms_and_views(start):
