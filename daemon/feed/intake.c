@@ -69,6 +69,15 @@ static void make_reads(struct read_list *list)
     list->count = 0;
 }
 
+/* A record is read for each of its members, and what one GPU compresses, another reads anew. */
+static bool may_be_read_again(const struct load *load)
+{
+    const struct field *field = load->column->field;
+    const size_t gpus = load->column->devices->count - 1;
+    return !load->keeps || (load->compresses && gpus > 1) ||
+           encoding_has(&(field->part_count ? field->parts : field)->encoding, codec_member);
+}
+
 /* The load may have failed when this returns. */
 static bool list_read(struct read_list *list, struct load *load, const struct extent *extent,
                       uint8_t *target, struct error *error)
@@ -88,7 +97,7 @@ static bool list_read(struct read_list *list, struct load *load, const struct ex
                                                      .bytes = extent->bytes}
                                      : extent_read(catalog, extent, path);
     list->reads[index].target = target;
-    list->reads[index].is_for_cache = load->keeps;
+    list->reads[index].is_for_cache = !may_be_read_again(load);
     list->extents[index] = *extent;
     list->loads[index] = load;
     if (++list->count == READS_MAX) {

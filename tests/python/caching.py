@@ -74,6 +74,12 @@ def descriptors(daemon):
     return len(os.listdir(f"/proc/{daemon.process.pid}/fd"))
 
 
+def disk_bytes(daemon):
+    """What the daemon has read that was not in the page cache."""
+    words = Path(f"/proc/{daemon.process.pid}/io").read_text().split()
+    return int(words[words.index("read_bytes:") + 1])
+
+
 def open_files(daemon, folder):
     """The files under a folder that the daemon has open, removed ones included."""
     found = []

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import gpufeed
-from caching import MIB, holdings, ledgers, load, wait_for_holdings
+from caching import MIB, disk_bytes, holdings, ledgers, load, wait_for_holdings
 from gpufeed import transforms as T
 from support import (
     assert_same,
@@ -359,3 +359,14 @@ def test_an_uncached_read_of_a_removed_image_names_it(tmp_path, device):
     paths[1].unlink()
     with pytest.raises(gpufeed.NotFoundError, match=r"0001\.jpg"):
         dataset.loader(2).peek()
+
+
+def test_a_file_of_records_comes_from_the_disk_once_for_all_its_fields(daemon, tmp_path):
+    path = save(tmp_path, np.zeros(32768, [(f"field{number}", "u1", 256) for number in range(4)]))
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    with gpufeed.open(path, device="cpu") as dataset:
+        before = disk_bytes(daemon)
+        dataset.load()
+        assert disk_bytes(daemon) - before < 1.5 * path.stat().st_size
