@@ -321,14 +321,14 @@ static void record(struct load *load)
     if (load->keeps) {
         column->chunks[chunk].loading = false;
     }
+    if (load->tries_spool && !load->is_spooled && !load->placement.device && !load->error) {
+        overflow_give_up(column, "the cache folder cannot be written to");
+    }
     if (load->placement.device && column_record(column, chunk, load->placement,
                                                 load->payload.buffer.size, load->payload.picture)) {
         buffer_destroy(&load->payload.buffer);
     } else {
         load->placement = (struct placement){0};
-    }
-    if (load->tries_spool && !load->is_spooled && !load->placement.device && !load->error) {
-        overflow_give_up(column, "the cache folder cannot be written to");
     }
     load->is_spooled = load->is_spooled && !load->error && load->tries_spool == column->spool &&
                        column_record_spooled(column, chunk);
