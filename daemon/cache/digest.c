@@ -57,8 +57,7 @@ static bool digest_cached_piece(const struct column *column, uint64_t first_row,
                                      column_chunk_bytes(column, chunk), error);
     }
     queued = queued && digest_piece(window, rows * column->row_bytes, digest, error);
-    struct error later;
-    return device->operations->wait(device, queued ? error : &later) && queued;
+    return device_finish(device, queued, error);
 }
 
 bool digest_verify(const struct dataset *dataset, struct device *device, struct error *error)

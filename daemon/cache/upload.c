@@ -78,7 +78,7 @@ static bool store_piece(struct upload *upload, struct column *column, uint64_t r
         const struct arrival arrival = {
             .chunk = chunk,
             .address = upload->window->address + row * column->row_bytes,
-            .bytes = column_rows_in(column, chunk) * column->row_bytes,
+            .bytes = column_chunk_bytes(column, chunk),
             .device = upload->window_device,
         };
         struct placement placement = {0};
@@ -104,8 +104,7 @@ static void take_piece(struct task *task, unsigned thread)
         (upload->rival || store_piece(upload, column, rows, &upload->error)) &&
         digest_piece(upload->window, rows * column->row_bytes, &upload->digest, &upload->error);
     struct device *device = upload->rival ? upload->window_device : upload->device;
-    struct error later;
-    if (!device->operations->wait(device, queued ? &upload->error : &later) || !queued) {
+    if (!device_finish(device, queued, &upload->error)) {
         return;
     }
     upload->row += rows;

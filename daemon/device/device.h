@@ -117,6 +117,13 @@ static inline struct device *device_between(struct device *one, struct device *o
     return device_is_host(one) ? other : one;
 }
 
+/* Waits even if not all was `queued`, since the rest may be under way. The first error stands. */
+MUST_CHECK static inline bool device_finish(struct device *device, bool queued, struct error *error)
+{
+    struct error later;
+    return device->operations->wait(device, queued ? error : &later) && queued;
+}
+
 static inline void copies_add(struct copies *copies, void *target, const void *source, size_t bytes)
 {
     copies->targets[copies->count] = target;

@@ -1,7 +1,7 @@
 #include "daemon/feed/bands.h"
 
 #include "daemon/codecs/inflate.h"
-#include "daemon/io/reader.h"
+#include "daemon/formats/rows.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -193,18 +193,15 @@ bool bands_read(struct bands *bands, struct error *error)
     const struct field *field = column->field;
     const struct catalog *catalog = column->dataset->catalog;
     char *path = catalog_path(catalog, field->file, error);
+    const struct extent whole = {field->file, .offset = field->offset,
+                                 .bytes = field->stored_bytes};
     struct reading reading = {
         .bands = bands,
         .column = column,
         .field = field,
         .ledger = column->dataset->ledger,
         .plain_row_bytes = plain_bytes(field) / field->rows,
-        .source = {.path = path,
-                   .offset = field->offset,
-                   .bytes = field->stored_bytes,
-                   .file_size = catalog->files[field->file].size,
-                   .file_stamp = catalog->files[field->file].stamp,
-                   .stamp_has_inode = catalog->stamps_have_inodes},
+        .source = extent_read(catalog, &whole, path),
     };
     uint64_t band_bytes =
         MIN(is_fortran(field) ? FORTRAN_BAND_BYTES : BAND_BYTES, reading.ledger->budget / 32);

@@ -218,9 +218,8 @@ static bool store_compressed(struct load *load, struct arrival arrival, struct d
         arrival.bytes = framed.size;
         arrival.is_framed = true;
     }
-    struct error later;
-    bool stored = column_store(column, &arrival, device, &load->placement, error);
-    stored = device->operations->wait(device, stored ? error : &later) && stored;
+    bool queued = column_store(column, &arrival, device, &load->placement, error);
+    bool stored = device_finish(device, queued, error);
     buffer_destroy(&framed);
     return stored;
 }

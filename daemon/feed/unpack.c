@@ -33,7 +33,7 @@ static bool store_chunks(struct unpack *job, uint64_t first_row, const struct pa
         const struct arrival arrival = {
             .chunk = chunk,
             .address = band->buffer.data + row * column->row_bytes,
-            .bytes = column_rows_in(column, chunk) * column->row_bytes,
+            .bytes = column_chunk_bytes(column, chunk),
             .device = host,
         };
         struct placement *placement = &job->placements[chunk];
@@ -57,9 +57,7 @@ static bool take_band(void *context, uint64_t first_row, const struct payload *b
         return spool_write(job->spool, first_row * job->column->row_bytes, band->buffer.data,
                            band->buffer.size, error);
     }
-    bool queued = store_chunks(job, first_row, band, error);
-    struct error later;
-    return job->device->operations->wait(job->device, queued ? error : &later) && queued;
+    return device_finish(job->device, store_chunks(job, first_row, band, error), error);
 }
 
 static void unpack(struct task *task, unsigned thread)
@@ -132,8 +130,8 @@ static void unpacked(struct task *task)
                  column->field->name, size_text(job->spool->bytes).text, cache->folder.path);
     } else if (!job->error.code) {
         for (uint64_t chunk = 0; chunk < column->chunk_count; chunk++) {
-            column_record(column, chunk, job->placements[chunk],
-                          column_rows_in(column, chunk) * column->row_bytes, (struct picture){0});
+            column_record(column, chunk, job->placements[chunk], column_chunk_bytes(column, chunk),
+                          (struct picture){0});
         }
     } else if (job->error.code != ERROR_INTERRUPTED) {
         record_failure(column, &job->error);
