@@ -14,8 +14,6 @@ MUST_CHECK struct segment *digest_create_window(const struct dataset *dataset,
 MUST_CHECK bool digest_piece(const struct segment *window, uint64_t bytes, uint64_t *digest,
                              struct error *error);
 
-/*
- * Whether the rows on a device, with the rest from the host, are still those that were published.
- */
+/* Whether the rows on a device, with the rest from the host, are still as they were published. */
 MUST_CHECK bool digest_verify(const struct dataset *dataset, struct device *device,
                               struct error *error);

@@ -11,9 +11,7 @@
 
 #include "daemon/cache/cache.h"
 
-/*
- * Addresses found in a column stay good until the visit ends. Its ticket is the clock at its start.
- */
+/* Addresses found in a column last until the visit ends. Its ticket is the clock at its start. */
 void visit_begin(struct column *column);
 void visit_end(struct column *column, uint64_t ticket);
 

@@ -378,9 +378,7 @@ struct device *cuda_device_create(uv_loop_t *loop, int ordinal, struct amount bu
     pthread_mutex_init(&gpu->mutex, NULL);
 
     if (describe(gpu, budget, error)) {
-        /*
-         * A lane takes a page at least, and all of them are to leave a small budget to the slots.
-         */
+        /* A lane takes a page at least, so a small budget has fewer, to leave room for slots. */
         uint64_t lanes =
             gpu->device.ledger.budget / LANES_SHARE_OF_BUDGET / gpu->device.granularity;
         gpu->device.pool = pool_create(loop, "gpu", (unsigned)clamp(lanes, 1, CUDA_LANES), error);

@@ -225,7 +225,8 @@ static void free_feed(struct task *task)
     struct feed *feed = CONTAINER_OF(task, struct feed, disposal);
     struct cache *cache = feed->workshop.intake->cache;
     lanes_remove_user(feed->workshop.plan->device->lanes);
-    use_index_lanes(feed, true); /* abandoned jobs may have */
+    /* Abandoned jobs may have used them, and they are trimmed only when a user leaves. */
+    use_index_lanes(feed, true);
     use_index_lanes(feed, false);
     plan_destroy(feed->workshop.plan);
     free(feed);

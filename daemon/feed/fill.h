@@ -1,6 +1,4 @@
-/*
- * Brings columns into a device's caches, in stored order, as far as they fit. It runs on the loop.
- */
+/* Brings columns into a device's caches, in stored order, as far as they fit. On the loop. */
 #pragma once
 
 #include "daemon/feed/fetch.h"
@@ -14,9 +12,7 @@ struct fill_request {
 
     /* For `count` rows from `row` on that cannot be read. Returning false ends the fill. */
     bool (*bad)(void *context, uint64_t row, uint64_t count, const struct error *error);
-    /*
-     * Called once, and never from fill_start itself. `failure` may be NULL. The fill is then gone.
-     */
+    /* Called once, never from fill_start, and the fill is then gone. `failure` may be NULL. */
     void (*done)(void *context, const struct error *failure);
     void *context;
 };

@@ -16,14 +16,16 @@ struct load {
     struct column *column;
     uint64_t first_row;
     uint64_t rows;
-    bool keeps;        /* it is a whole chunk, marked as loading, that is to go into a cache */
-    bool tries_device; /* the wave's */
-    bool compresses;   /* for that */
-    bool tries_host;   /* after that */
-    const struct spool *tries_spool; /* after that */
-    bool is_apart;                   /* from its neighbours, which may be what failed */
+    bool keeps;     /* it is a whole chunk, marked as loading, that is to go into a cache */
+    bool is_apart;  /* from its neighbours, which may be what failed */
     bool is_window; /* its rows are one sample; or if it keeps, some of the rows of one */
     size_t sample;  /* for whoever asked */
+
+    /* If it keeps, the places that it tries in turn: the wave's device, the host and a spool. */
+    bool tries_device;
+    bool compresses; /* for the device */
+    bool tries_host;
+    const struct spool *tries_spool;
 
     /* If a cache has the rows already, they are copied from there. */
     struct device *holder;

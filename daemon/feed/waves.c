@@ -8,9 +8,7 @@
 
 /* ---- Loads that have ended ---- */
 
-/*
- * Rows of several files are not bad together. Which are must not depend on what was loaded at once.
- */
+/* Rows of several files are tried again apart, so that one file's fault is not the others'. */
 static void fail_samples(struct fetch *fetch, const struct load *load)
 {
     const bool may_differ = load->rows > 1 && load->column->field->part_count &&
