@@ -41,6 +41,12 @@ def attempt(code, ds, error):
         ("ds.loader(2, sampler=None)", "no 'sampler'", 'shard="auto"'),
         ("ds.loader(2, collate_fn=print)", "no 'collate_fn'", "loader.map"),
         ("ds.loader(2, shufle=True)", "no 'shufle'", "it takes batch_size, shuffle, seed"),
+        ("ds.loader(2, shuffle='False')", "not 'False'", "shuffle must be True or False"),
+        ("ds.loader(2, shuffle=None)", "not None", "shuffle must be True or False"),
+        ("ds.loader(2, drop_last='no')", "not 'no'", "drop_last must be True or False"),
+        ("ds.loader(2, pad_last=8)", "not 8", "pad_last must be True or False"),
+        ("ds.stats('image', scale=255)", "not 255", "scale must be True or False"),
+        ("gpufeed.publish('x', {'x': [1]}, replace='no')", "not 'no'", "replace must be True or"),
         ("ds.split([3, 3], random_state=1)", "no 'random_state'", "seed="),
         ("ds[:3]", "not slice", "ds.subset"),
         ("np.asarray(ds)", "not one array", "ds[name], of 'image', 'label'"),
@@ -77,6 +83,11 @@ def test_a_wrong_call(ds, code, cause, way_out):
 def test_an_attribute_of_another_library(ds, code, way_out):
     missing = code.rpartition(".")[2]
     assert_says(attempt(code, ds, AttributeError), f"no attribute {missing!r}", way_out)
+
+
+@pytest.mark.parametrize("false", [0, np.False_], ids=repr)
+def test_a_flag_may_be_a_number_or_numpys(ds, false):
+    assert ds.loader(6, shuffle=false).peek().indices.tolist() == list(range(6))
 
 
 def test_a_dataset_in_a_data_loader_works_with_a_warning(ds):

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from gpufeed import _core
 from gpufeed._errors import ArgumentError, FrameworkError
 
@@ -22,6 +24,13 @@ def whole(name: str, value: Any, lowest: int, highest: int = 2**64 - 1) -> int:
         bound = f"at least {lowest}" if number < lowest else f"at most {highest}"
         raise ArgumentError(f"{name} must be {bound}, not {number}")
     return number
+
+
+def flag(name: str, value: Any) -> bool:
+    """Not by truth, since a setting that was read as the text "False" is true."""
+    if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
+        raise ArgumentError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
 
 
 def encode(what: str, text: Any) -> bytes:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from gpufeed import _advice, _core
 from gpufeed._array import Array, public_dtype
 from gpufeed._chains import Mixes, Transforms
-from gpufeed._checks import find_device
+from gpufeed._checks import find_device, flag
 from gpufeed._daemon import Daemon, connect
 from gpufeed._errors import ArgumentError, DaemonError, FieldError
 from gpufeed._field import Field
@@ -175,7 +175,7 @@ class Dataset:
         both are as after `ToDtype("float32", scale=True)`, ready for `Normalize(*stats)`.
         """
         self._check_field(field)
-        return field_stats(self, field, scale)
+        return field_stats(self, field, flag("scale", scale))
 
     @_advice.explains_keywords(_advice.LOADER_KEYWORDS)
     def loader(

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
 from gpufeed._chains import Link, Mixes, Transforms, chain_links, check_labels, mix_links
-from gpufeed._checks import field_names, find_device, whole
+from gpufeed._checks import field_names, find_device, flag, whole
 from gpufeed._errors import ArgumentError
 from gpufeed._rows import packed
 from gpufeed._sampling import sample_weights
@@ -171,10 +171,10 @@ def loader_options(
     check_labels(dataset, links + mixes)
     return Options(
         batch_size=whole("batch_size", batch_size, 1),
-        shuffle=shuffle if shuffle is SHUFFLE_BY_DEFAULT else bool(shuffle),
+        shuffle=shuffle if shuffle is SHUFFLE_BY_DEFAULT else flag("shuffle", shuffle),
         seed=whole("seed", seed, -(2**63)) % 2**64,
-        drop_last=bool(drop_last),
-        pad_last=bool(pad_last),
+        drop_last=flag("drop_last", drop_last),
+        pad_last=flag("pad_last", pad_last),
         rank=rank,
         world=world,
         device=find_device(device),

@@ -13,7 +13,16 @@ from typing import Any
 import numpy as np
 
 from gpufeed import _advice, _core
-from gpufeed._checks import HOST, class_names, device_name, encode, field_names, find_device, whole
+from gpufeed._checks import (
+    HOST,
+    class_names,
+    device_name,
+    encode,
+    field_names,
+    find_device,
+    flag,
+    whole,
+)
 from gpufeed._daemon import Daemon, connect
 from gpufeed._dataset import Dataset
 from gpufeed._errors import ArgumentError, NotFoundError
@@ -99,6 +108,7 @@ def publish(
         groups: Names or ids of groups whose members may open it too, on a daemon that is shared.
         options: For a table, `fields` and the options that `open` takes.
     """
+    replace = flag("replace", replace)
     options = {key: value for key, value in options.items() if value is not None}
     if _is_frame(data):
         data = columns(data, _names(_selection(options.pop("fields", None))), options)
