@@ -131,7 +131,7 @@ def test_each_good_sample_is_valid_once_and_each_bad_one_counted_once(paths, dev
 
 def test_ranks_with_a_daemon_each_agree(paths, start_daemon):
     def loader(**options):
-        dataset = gpufeed.open(paths, device="cpu").split(0.8, seed=2)[0]
+        dataset = gpufeed.open(paths, device="cpu").split([0.8, 0.2], seed=2)[0]
         return dataset.loader(on_error="skip", **options)
 
     alone = loader(batch_size=8)

@@ -262,7 +262,6 @@ def class_counts(parts, classes):
     ("fractions", "sizes"),
     [
         ([0.8, 0.2], [48, 12]),
-        (0.75, [45, 15]),
         ([0.7, 0.2, 0.1], [42, 12, 6]),
         (np.float32([0.7, 0.2, 0.1]), [42, 12, 6]),
         ([1 / 7] * 7, [9, 9, 9, 9, 8, 8, 8]),
@@ -283,9 +282,11 @@ def test_parts_have_their_sizes_and_each_sample_once(dataset, fractions, sizes, 
 
 
 def test_the_seed_alone_settles_a_split(dataset):
-    firsts = [tuple(rows_of(dataset.split(0.5, seed=seed)[0])) for seed in (0, 1, -1, 2**63, 0)]
+    firsts = [
+        tuple(rows_of(dataset.split([0.5, 0.5], seed=seed)[0])) for seed in (0, 1, -1, 2**63, 0)
+    ]
     assert len(set(firsts)) == 4
-    assert firsts[0] == firsts[-1] == tuple(rows_of(dataset.split(0.5)[0]))
+    assert firsts[0] == firsts[-1] == tuple(rows_of(dataset.split([0.5, 0.5])[0]))
 
 
 def test_all_splits_of_a_few_samples_are_about_as_likely(dataset):
@@ -325,7 +326,7 @@ def test_a_class_of_one_falls_in_either_part_by_the_seed(labelled):
     seen = {
         row
         for seed in range(40)
-        for row in rows_of(dataset.split(0.75, seed=seed, stratify=True)[1])
+        for row in rows_of(dataset.split([0.75, 0.25], seed=seed, stratify="label")[1])
     }
     assert seen == set(range(8))
 
@@ -334,11 +335,11 @@ def test_labels_in_any_form_stratify_alike(labelled):
     labels = ROWS % 3
     words = np.array(["ant", "bee", "cat"])[labels]
     dataset = labelled(labels)
-    expected = rows_of(dataset.split(0.2, stratify="label")[0])
-    assert expected != rows_of(dataset.split(0.2)[0])
-    forms = [True, dataset["label"], labels - 1.5, labels[:, None], words.tolist()]
+    expected = rows_of(dataset.split([0.2, 0.8], stratify="label")[0])
+    assert expected != rows_of(dataset.split([0.2, 0.8])[0])
+    forms = [dataset["label"], labels - 1.5, labels[:, None], words.tolist()]
     for stratify in [*forms, words.astype(object), np.tril(np.ones((3, 3)))[labels]]:
-        assert rows_of(dataset.split(0.2, stratify=stratify)[0]) == expected
+        assert rows_of(dataset.split([0.2, 0.8], stratify=stratify)[0]) == expected
 
 
 @pytest.mark.parametrize(
@@ -349,6 +350,8 @@ def test_labels_in_any_form_stratify_alike(labelled):
         ({"fractions": []}, "add up to 1"),
         ({"fractions": [1.5, -0.5]}, "0 or more"),
         ({"fractions": [float("nan"), 1]}, "nan"),
+        ({"fractions": 0.2}, "0.2 alone does not say which part it is for"),
+        ({"stratify": True}, 'write stratify="label"'),
         ({"fractions": 2}, "a list of numbers"),
         ({"fractions": ["train", "test"]}, "a list of numbers"),
         ({"seed": None}, "seed must be a whole number"),

@@ -30,7 +30,7 @@ def _values(dataset: Dataset, what: str, given: Any) -> NDArray[Any]:
     return values
 
 
-def _label_field(dataset: Dataset, advice: str) -> str:
+def _label_field(dataset: Dataset) -> str:
     if "label" in dataset.fields:
         return "label"
     candidates = [
@@ -39,7 +39,9 @@ def _label_field(dataset: Dataset, advice: str) -> str:
         if not shape and not isinstance(dtype, str) and dtype.kind in "biu"
     ]
     if len(candidates) != 1:
-        raise ArgumentError(f"no one field is plainly the label; {advice}")
+        raise ArgumentError(
+            'no one field is plainly the label; rename it "label" with fields=, or give the weights'
+        )
     return candidates[0]
 
 
@@ -62,8 +64,7 @@ def sample_weights(dataset: Dataset, weights: Any) -> bytes:
     if len(dataset) > WEIGHTS_MAX:
         raise ArgumentError(f"weights are for at most {WEIGHTS_MAX:,} samples")
     if isinstance(weights, str) and weights == "balanced":
-        label = _label_field(dataset, 'rename it "label" with fields=, or give the weights')
-        classes = _classes(dataset[label].numpy())
+        classes = _classes(dataset[_label_field(dataset)].numpy())
         weights = 1 / np.bincount(classes)[classes]
     elif isinstance(weights, str) and weights not in dataset:
         raise ArgumentError(f'weights must be "balanced", a field or an array, not {weights!r}')
@@ -77,9 +78,12 @@ def sample_weights(dataset: Dataset, weights: Any) -> bytes:
 
 
 def _sizes(fractions: Any, length: int) -> list[int]:
-    if isinstance(fractions, float) and 0 < fractions < 1:
-        fractions = [fractions, 1 - fractions]
     shares = host_array("fractions", fractions)
+    if not shares.ndim:
+        raise ArgumentError(
+            f"{fractions!r} alone does not say which part it is for; give a list of numbers, one "
+            "for each part, as in train, validation = ds.split([0.8, 0.2])"
+        )
     if shares.ndim != 1 or shares.dtype.kind not in "iuf" or not (shares >= 0).all():
         raise ArgumentError(f"fractions must be a list of numbers of 0 or more, not {fractions!r}")
     if all(isinstance(share, numbers.Integral) for share in fractions) and shares.sum() == length:
@@ -124,10 +128,13 @@ def split_places(
     """Shuffles each class, and cuts it into the parts' quotas."""
     check_listable(len(dataset))
     sizes = _sizes(fractions, len(dataset))
-    if stratify is True:
-        stratify = _label_field(dataset, "give stratify the field's name")
+    if isinstance(stratify, bool):
+        raise ArgumentError(
+            f'stratify names the labels, so it cannot be {stratify}; write stratify="label" for '
+            "that field, or leave it out"
+        )
     classes = np.zeros(len(dataset), np.intp)
-    if stratify is not None and stratify is not False:
+    if stratify is not None:
         classes = _classes(_values(dataset, "stratify", stratify))
     counts = np.bincount(classes)
 
