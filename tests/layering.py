@@ -27,10 +27,6 @@ MAY_INCLUDE = {
 # The commands are clients of the daemon, through the same header as any other program.
 MAY_INCLUDE["daemon/cli"].add(PUBLIC_HEADER)
 
-# The array API has a Field name its namespace, whose functions take Fields. This import waits for
-# that call, when both modules are whole.
-EXCUSED_IMPORTS = {"gpufeed._field": {"gpufeed._namespace"}}
-
 
 def layer_of(path):
     parts = path.split("/")
@@ -96,8 +92,7 @@ def import_graph(folder):
     graph = {}
     for name, file in files.items():
         package = file.parent.relative_to(folder).parts
-        imports = set(imports_of(ast.parse(file.read_text()), package, files))
-        graph[name] = imports - EXCUSED_IMPORTS.get(name, set())
+        graph[name] = set(imports_of(ast.parse(file.read_text()), package, files))
     return graph
 
 

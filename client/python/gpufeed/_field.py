@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import math
 import os
 from types import ModuleType
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpufeed import _advice, _core
+from gpufeed import _advice, _core, _namespace
 from gpufeed._array import DLPACK_CPU, DLPACK_CUDA, Array, numpy_dtype
 from gpufeed._errors import ArgumentError, ViewError
 from gpufeed._rows import Rows, packed, pick_row, pick_rows
@@ -68,7 +67,7 @@ class Field:
 
     def __array_namespace__(self, api_version: str | None = None) -> ModuleType:
         """Just enough of the array API for scikit-learn's splitters to take rows of a field."""
-        return importlib.import_module("gpufeed._namespace")
+        return _namespace
 
     def __len__(self) -> int:
         return len(self._rows)

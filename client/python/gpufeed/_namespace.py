@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from gpufeed._errors import ArgumentError
-from gpufeed._field import Field
 
 
 def take(array: Any, indices: Any, /, *, axis: int | None = None) -> Any:
-    if not isinstance(array, Field):
+    """`array` is a Field, or one of the NumPy arrays that this namespace makes."""
+    if isinstance(array, np.ndarray):
         return np.take(array, indices, axis=axis)
     if axis != 0:
         raise ArgumentError("only rows are taken of a field; put ToDevice() first in the pipeline")
