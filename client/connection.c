@@ -96,6 +96,13 @@ static bool connect_socket(struct connection *connection, struct error *error)
                         "no daemon answers at %s; start one with `gpufeed serve`",
                         address->sun_path);
         }
+        if (errno == EACCES) {
+            return fail(
+                error, ERROR_PERMISSION,
+                "the socket %s is closed to this user; ask its owner for access, or name no "
+                "socket (unset " SOCKET_VARIABLE ") to get a daemon of your own",
+                address->sun_path);
+        }
         if (errno != EAGAIN) {
             return fail_system(error, errno, "cannot connect to %s", address->sun_path);
         }

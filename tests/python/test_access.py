@@ -138,6 +138,7 @@ def test_a_daemon_with_no_configuration_serves_nobody_else(start_daemon):
     daemon = start_daemon()
     daemon.folder.chmod(0o755)
     assert is_refused(MEMBER, "/")
+    assert "unset GPUFEED_SOCKET" in str(as_user(MEMBER, count, "/"))
     os.chmod(daemon.socket, 0o666)
     assert "serves only user 0" in str(as_user(MEMBER, count, "/"))
 
