@@ -1,6 +1,9 @@
 """What new users write, by habit or by a slip, gets a message with the cause and the way out."""
 
+import pickle
+import signal
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
 import numpy as np
@@ -8,7 +11,7 @@ import pytest
 
 import gpufeed
 from gpufeed import transforms as T
-from support import assert_same, assert_says, noise, run_python, save_scenes
+from support import assert_same, assert_says, noise, run_python, save_scenes, wait_until
 
 IMAGES = noise((6, 4, 4, 3))
 
@@ -35,6 +38,7 @@ def attempt(code, ds, error):
         ("gpufeed.open('x', batch_size=8)", "no 'batch_size'", "ds.loader"),
         ("gpufeed.open('x', clases=['a'])", "no option 'clases'", "classes"),
         ("gpufeed.open('x', device='gpu')", "'gpu' is not a device", '"cuda:N"'),
+        ("gpufeed.open('x', device='cuda0')", "'cuda0' is not a device", '"cuda:N"'),
         ("gpufeed.open('s3://bucket/train')", "is a URL", "download or mount"),
         ("gpufeed.open((np.ones(3), np.ones(3)))", "cannot open a tuple", "a dict such as"),
         ("ds.loader(2, num_workers=4)", "no 'num_workers'", "leave it out"),
@@ -144,3 +148,43 @@ def test_folders_of_splits_are_not_quietly_taken_for_classes(tmp_path):
         warnings.simplefilter("error")
         assert gpufeed.open(tmp_path / "vehicles").classes == ["car", "train"]
         assert gpufeed.open(tmp_path / "pets", classes=["val", "Train"]).classes == ["val", "Train"]
+
+
+def test_names_are_not_indexed_by_an_array(tmp_path):
+    save_scenes(tmp_path, 2, 8, 8)
+    with pytest.raises(gpufeed.ArgumentError, match=r"ds.subset\(indices\).names"):
+        gpufeed.open(tmp_path).names[np.arange(2)]
+
+
+def test_a_folder_beside_an_array_is_refused_after_pickling_too(tmp_path):
+    save_scenes(tmp_path, 2, 8, 8)
+    folder = pickle.loads(pickle.dumps(gpufeed.open(tmp_path)))
+    with pytest.raises(gpufeed.ArgumentError, match="is in sorted order"):
+        gpufeed.open({"image": folder, "label": [1, 0]}, device="cpu")
+
+
+def test_a_warning_spells_a_name_as_it_is(tmp_path):
+    save_scenes(tmp_path, 1, 8, 8)
+    (tmp_path / "café").symlink_to("nowhere")
+    with pytest.warns(UserWarning, match="café"):
+        gpufeed.open(tmp_path)
+
+
+def test_a_loader_that_two_threads_share(ds, daemon):
+    loader = ds.loader(2)
+
+    def is_refused():
+        try:
+            loader.stats()
+        except gpufeed.ArgumentError as error:
+            return "give each thread its own" in str(error)
+        return False
+
+    with ThreadPoolExecutor() as pool:
+        daemon.process.send_signal(signal.SIGSTOP)
+        try:
+            batch = pool.submit(next, iter(loader))
+            wait_until(is_refused, "the second thread is refused")
+        finally:
+            daemon.process.send_signal(signal.SIGCONT)
+    assert len(batch.result().indices) == 2

@@ -4,13 +4,13 @@
 #include <stdalign.h>
 #include <stdlib.h>
 
-PyObject *raise_status(gf_status status)
+PyObject *raise_error(gf_status status, const char *text)
 {
     /* Whatever interrupted the wait, KeyboardInterrupt as a rule, is already raised. */
     if (PyErr_Occurred()) {
         return NULL;
     }
-    PyObject *message = text_object(gf_error_message());
+    PyObject *message = text_object(text);
     PyObject *errors = message ? PyImport_ImportModule("gpufeed._errors") : NULL;
     PyObject *exception =
         errors ? PyObject_CallMethod(errors, "from_status", "iO", (int)status, message) : NULL;
@@ -21,6 +21,11 @@ PyObject *raise_status(gf_status status)
     Py_XDECREF(errors);
     Py_XDECREF(message);
     return NULL;
+}
+
+PyObject *raise_status(gf_status status)
+{
+    return raise_error(status, gf_error_message());
 }
 
 PyObject *text_object(const char *text)

@@ -24,6 +24,9 @@
 /* ---- convert.c ---- */
 
 /* Raises the exception for a status, and returns NULL. */
+PyObject *raise_error(gf_status status, const char *text);
+
+/* The same, with the library's message. */
 PyObject *raise_status(gf_status status);
 
 /* Ends a call that answers in JSON, and frees that. */

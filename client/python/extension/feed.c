@@ -180,8 +180,8 @@ static gf_loader *loader_of(PyObject *object)
 {
     struct feed_object *self = (struct feed_object *)object;
     if (self->is_waiting) {
-        PyErr_SetString(PyExc_RuntimeError,
-                        "another thread is waiting on this loader; give each thread its own");
+        raise_error(GF_ERROR_INVALID,
+                    "another thread is waiting on this loader; give each thread its own");
         return NULL;
     }
     return self->loader;

@@ -290,7 +290,7 @@ class Dataset:
 
     def __reduce__(self) -> Any:
         reference = _core.reference(self._open_handle())
-        return _restore, (self._socket, reference, self._wanted_device, self._rows)
+        return _restore, (self._socket, reference, self._wanted_device, self._rows, self._is_sorted)
 
     def _open_handle(self) -> _core.DatasetHandle:
         if self._handle is None:
@@ -304,11 +304,14 @@ class Dataset:
         return os.fsencode(name)
 
 
-def _restore(socket: str, reference: bytes, device: str | None, rows: Rows) -> Dataset:
+def _restore(
+    socket: str, reference: bytes, device: str | None, rows: Rows, is_sorted: bool
+) -> Dataset:
     try:
         daemon = connect(socket)
     except DaemonError:
         daemon = connect()
     dataset = Dataset(daemon, _core.follow(daemon.handle, reference), device)
     dataset._rows = rows
+    dataset._is_sorted = is_sorted
     return dataset

@@ -79,18 +79,18 @@ _CLASSES: dict[int, type[Error]] = {
 }
 
 
-def _printable(message: str) -> str:
+def printable(message: str) -> str:
     """A file's name may hold anything, and the message will be printed."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in message)
 
 
 def from_status(status: int, message: str) -> Error:
-    return _CLASSES.get(status, OperatingSystemError)(_printable(message))
+    return _CLASSES.get(status, OperatingSystemError)(printable(message))
 
 
 def warn_of_skip(reason: str) -> None:
     warnings.warn(
-        f'skipped a bad sample: {_printable(reason)}. From here on, loader.stats()["skipped"] '
+        f'skipped a bad sample: {printable(reason)}. From here on, loader.stats()["skipped"] '
         "counts them; dataset.load() lists them all",
         stacklevel=4,
     )

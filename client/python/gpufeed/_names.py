@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, overload
 import numpy as np
 
 from gpufeed import _core
+from gpufeed._errors import ArgumentError
 from gpufeed._rows import Rows, as_array, pick_row, pick_rows
 
 if TYPE_CHECKING:
@@ -50,5 +51,10 @@ class Names(Sequence[str]):
     def __getitem__(self, key: int | slice) -> str | list[str]:
         if isinstance(key, slice):
             return list(self._fetch(pick_rows(self._dataset._rows, key)))
+        if not isinstance(key, int | np.integer):
+            raise ArgumentError(
+                f"index names by a number or a slice, not a {type(key).__name__}; for several, "
+                "use ds.subset(indices).names"
+            )
         row = pick_row(self._dataset._rows, key)
         return next(self._fetch(range(row, row + 1)))

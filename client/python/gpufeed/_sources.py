@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import grp
 import os
+import re
 import struct
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -25,7 +26,7 @@ from gpufeed._checks import (
 )
 from gpufeed._daemon import Daemon, connect
 from gpufeed._dataset import Dataset
-from gpufeed._errors import ArgumentError, NotFoundError
+from gpufeed._errors import ArgumentError, NotFoundError, printable
 from gpufeed._field import Field
 from gpufeed._foreign import is_array, locate
 from gpufeed._pairing import Member, as_labels, check_pairing, is_file_list, paths_or_value
@@ -62,7 +63,7 @@ def open(
     """
     _advice.refuse_keywords("open", options, _advice.OPEN_KEYWORDS)
     device = None if device is None else str(device)
-    if device is not None and device != "cpu" and not device.startswith("cuda"):
+    if device is not None and not re.fullmatch("cpu|cuda(:[0-9]+)?", device):
         # It fails here, where the mistake is. A GPU is looked for only at first use.
         find_device(device)
     if options.get("header", False) is None:
@@ -79,7 +80,7 @@ def open(
     else:
         dataset = _open_files(daemon, source, _selection(fields), device, options)
     if dataset._warning:
-        warnings.warn(ascii(dataset._warning)[1:-1], stacklevel=2)
+        warnings.warn(printable(dataset._warning), stacklevel=2)
     if "classes" not in options and dataset._has_names:
         _warn_of_splits(dataset)
     return dataset

@@ -12,7 +12,7 @@ from gpufeed._errors import (
     Error,
     NotFoundError,
     OperatingSystemError,
-    _printable,
+    printable,
 )
 
 # A table is read whole, so this is past what most machines could hold.
@@ -20,7 +20,7 @@ TABLE_BYTES_MAX = 256 << 30
 
 
 def shown(path: bytes) -> str:
-    return _printable(os.fsdecode(path))
+    return printable(os.fsdecode(path))
 
 
 def check_size(name: str, size: int) -> None:
@@ -53,4 +53,4 @@ def blamed_on(name: str, advice: str = "it is damaged or of another format") -> 
             kinds = {FileNotFoundError: NotFoundError, PermissionError: AccessError}
             kind = kinds.get(type(error), OperatingSystemError)
             raise kind(f"{name}: {os.strerror(error.errno)}") from error
-        raise DataError(f"{name}: {_printable(str(error).strip()):.300}; {advice}") from error
+        raise DataError(f"{name}: {printable(str(error).strip()):.300}; {advice}") from error
