@@ -21,7 +21,7 @@ def dataset(loader: Loader) -> Any:
     This copies. tf.data works in host memory, so each batch is copied there, and TensorFlow copies
     it to the GPU again. `gpufeed.keras.feed` and `framework="tensorflow"` do neither.
     """
-    if not isinstance(loader, Loader) or loader._steps:
+    if not isinstance(loader, Loader) or loader._reader.steps:
         raise ArgumentError(
             "this takes a loader as `Dataset.loader` makes it; use the tf.data.Dataset's own map"
         )

@@ -59,14 +59,14 @@ class Adapter(DataAdapter):
     def on_epoch_begin(self) -> None:
         owner = calling_frame().f_locals["self"]
         self._call = self._calls.get(owner, Call())
-        self._open_passes[owner] = dataclasses.replace(self._loader._cursor)
+        self._open_passes[owner] = dataclasses.replace(self._loader._reader.cursor)
 
     def on_epoch_end(self) -> None:
         frame = calling_frame()
         owner = frame.f_locals["self"]
         before = self._open_passes.pop(owner, None)
         if before and frame.f_code.co_name == "reset":
-            vars(self._loader._cursor).update(vars(before))
+            vars(self._loader._reader.cursor).update(vars(before))
         elif frame.f_code.co_name == "catch_stop_iteration":
             # A restored epoch is short. If it ends within an execution, Keras on PyTorch goes on.
             owner._epoch_iterator = iter(())

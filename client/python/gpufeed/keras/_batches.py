@@ -136,7 +136,7 @@ class Batches:
         self._all_valid: Any = None
         self.has_targets = y is not None
 
-        if loader._steps:
+        if loader._reader.steps:
             # The functions expect the arrays that the user asked for, so convert what they return.
             self.loader = loader
             prepare(backend, loader.dataset, loader._options._replace(fields=()))
@@ -223,7 +223,7 @@ class Batches:
 
         Keras still counts such rows when it takes a mean, so other calls leave them out.
         """
-        tensors = self._adopt(batch) if self.loader._steps else batch
+        tensors = self._adopt(batch) if self.loader._reader.steps else batch
         if self._jax_gpu is not None:
             tensors = {name: tensors[name].to_device(self._jax_gpu) for name in self._fields}
         has_targets = self._y is not None and call != "predict"

@@ -56,7 +56,9 @@ def _refuse_contrary(arguments: dict[str, Any], loader: Loader) -> None:
 def _check_prediction(batches: Batches) -> None:
     loader = batches.loader
     options = loader._options
-    drops_some = options.drop_last and loader._epoch_samples % (options.batch_size * options.world)
+    drops_some = options.drop_last and loader._reader.epoch_samples % (
+        options.batch_size * options.world
+    )
     if drops_some:
         raise ArgumentError("with drop_last, predict would leave samples out; leave it unset")
     if options.skips_bad:

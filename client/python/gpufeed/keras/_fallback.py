@@ -14,7 +14,7 @@ class Fallback(keras.utils.PyDataset):
         super().__init__()
         self._batches = batches
         self._loader = batches.loader
-        self._epoch = self._loader._upcoming()[0]
+        self._epoch = self._loader._reader.upcoming()[0]
         self._served: set[int] = set()
 
     def __len__(self) -> int:
@@ -22,7 +22,7 @@ class Fallback(keras.utils.PyDataset):
 
     def __getitem__(self, index: int) -> Any:
         options = self._loader._options
-        self._loader._move((self._epoch, index * options.batch_size * options.world))
+        self._loader._reader.move((self._epoch, index * options.batch_size * options.world))
         self._served.add(index)
         batch = next(iter(self._loader))
         return self._batches.arrange(batch, "fit" if self._batches.has_targets else "predict")
@@ -30,4 +30,4 @@ class Fallback(keras.utils.PyDataset):
     def on_epoch_end(self) -> None:
         self._epoch += len(self._served) == len(self)
         self._served.clear()
-        self._loader._move((self._epoch, 0))
+        self._loader._reader.move((self._epoch, 0))
