@@ -56,7 +56,10 @@ def describe_class(name, kind):
         for member in filter(is_public, inspect.get_annotations(base)):
             yield f"{name}.{member}", None
         for member in filter(is_public, vars(base)):
-            value = getattr(base, member, None)
+            if not hasattr(base, member):
+                # It is there only to give advice.
+                continue
+            value = getattr(base, member)
             if not (inspect.isfunction(value) or inspect.ismethod(value)):
                 if isinstance(value, property) or not member.startswith("_"):
                     yield f"{name}.{member}", None
@@ -71,6 +74,7 @@ def is_promised(kind, method):
     return method not in (
         "__del__",
         "__delattr__",
+        "__dir__",
         "__getnewargs__",
         "__new__",
         "__replace__",

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from typing import ParamSpec, TypeVar
+from typing import NoReturn, ParamSpec, TypeVar
 
 from gpufeed._errors import ArgumentError
 
@@ -85,6 +85,14 @@ LOADER_ATTRIBUTES = _table(
         "shape": FOR_KERAS,
     }
 )
+ARRAY_ATTRIBUTES = _table(
+    {
+        "astype contiguous cpu cuda detach dim flatten float half item long max mean min ndim "
+        "permute reshape size squeeze sum to tolist transpose unsqueeze view": (
+            'for tensors, give the loader a framework, such as framework="torch"'
+        ),
+    }
+)
 STAND_INS = _table(
     {
         "AutoAugment AugMix": "TrivialAugmentWide or RandAugment",
@@ -98,6 +106,20 @@ STAND_INS = _table(
 
 def no_attribute(owner: str, name: str, advice: str | None) -> AttributeError:
     return AttributeError(f"{owner} has no attribute {name!r}" + (f"; {advice}" if advice else ""))
+
+
+class _Absent:
+    def __init__(self, *reason: str) -> None:
+        self._reason = reason
+
+    def __get__(self, instance: object, kind: type) -> NoReturn:
+        raise no_attribute(*self._reason)
+
+
+def explain_attributes(kind: type, owner: str, advice: Advice) -> None:
+    """For a class that every batch passes through, where a __getattr__ would slow all lookups."""
+    for name, text in advice.items():
+        setattr(kind, name, _Absent(owner, name, text))
 
 
 def refuse_keywords(call: str, given: Iterable[str], advice: Advice) -> None:

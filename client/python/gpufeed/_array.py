@@ -1,6 +1,6 @@
 """Memory of the daemon's, mapped into this process."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,13 +65,8 @@ class Array(_core.Array):
     def __repr__(self) -> str:
         return f"gpufeed.Array(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
 
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any:
-            if name.startswith("_"):
-                return object.__getattribute__(self, name)
-            advice = 'for tensors, give the loader a framework, such as framework="torch"'
-            raise _advice.no_attribute("a gpufeed.Array", name, advice)
+    def __dir__(self) -> list[str]:
+        return [name for name in super().__dir__() if name not in _advice.ARRAY_ATTRIBUTES]
 
     def __reduce__(self) -> Any:
         raise ArgumentError("a gpufeed.Array cannot be pickled or copied; use its numpy()")
@@ -148,3 +143,6 @@ class Array(_core.Array):
         raise ArgumentError(
             f"NumPy cannot map {self.dtype} on {self.device}; numpy() makes a copy on the host"
         )
+
+
+_advice.explain_attributes(Array, "a gpufeed.Array", _advice.ARRAY_ATTRIBUTES)
