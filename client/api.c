@@ -25,6 +25,16 @@ SAME_CODE(INTERRUPTED);
 SAME_CODE(HELD);
 SAME_CODE(NO_VIEW);
 
+/* A member that a later release put in padding would not change the size that tells of it. */
+#define ENDS_WITH(type, member)                                                      \
+    static_assert(offsetof(type, member) + sizeof((type){0}.member) == sizeof(type), \
+                  "an options struct ends with no padding")
+
+ENDS_WITH(gf_client_options, reconnect_seconds);
+ENDS_WITH(gf_open_options, option_count);
+ENDS_WITH(gf_publish_options, details); // NOLINT(bugprone-sizeof-expression): a pointer is meant
+ENDS_WITH(gf_loader_options, num_samples);
+
 struct error *last_error(void)
 {
     static _Thread_local struct error error;

@@ -19,26 +19,24 @@ bool dataset_from_reply(struct connection *lease, Gpufeed__Reply *description,
     const Gpufeed__Dataset *message = description ? description->dataset : NULL;
     gf_dataset *dataset =
         message ? allocate(1, sizeof *dataset + message->n_fields * sizeof(gf_field), error) : NULL;
-    if (dataset && reference) {
+    if (dataset) {
         dataset->reference = message_copy(&reference->base, error);
     }
-    if (!dataset || (reference && !dataset->reference)) {
+    if (!dataset || !dataset->reference) {
         free(dataset);
         reply_free(description);
         connection_close(lease);
         return false;
     }
-    if (reference) {
-        dataset->reference->signature = message->signature;
-    }
+    dataset->reference->signature = message->signature;
     dataset->references = 1;
     dataset->endpoint = lease->endpoint;
     dataset->lease = lease;
+    dataset->token = message->token;
     dataset->description = description;
     dataset->info = (gf_dataset_info){
         .name = message->name,
         .length = message->length,
-        .token = message->token,
         .signature = message->signature,
         .field_count = message->n_fields,
         .class_count = message->n_classes,
@@ -219,16 +217,6 @@ gf_status gf_client_inspect(const gf_client *client, const char *source,
     return status_of(inspected);
 }
 
-gf_status gf_dataset_attach(const gf_client *client, uint64_t token, gf_dataset **dataset)
-{
-    Gpufeed__Attach request = GPUFEED__ATTACH__INIT;
-    request.token = token;
-    struct error *error = last_error();
-    struct connection *connection = NULL;
-    Gpufeed__Reply *reply = lease(client, &REQUEST(ATTACH, attach, &request), &connection, error);
-    return status_of(dataset_from_reply(connection, reply, NULL, dataset, error));
-}
-
 /* Each member is first given a token that today's daemon knows. */
 static bool describe_join(Gpufeed__Reference *reference, const gf_member *members, size_t count,
                           struct error *error)
@@ -239,16 +227,14 @@ static bool describe_join(Gpufeed__Reference *reference, const gf_member *member
     reference->n_members = count;
     reference->members = allocate(count, sizeof(Gpufeed__Reference *), error);
     for (size_t index = 0; join->fields && reference->members && index < count; index++) {
-        static const Gpufeed__Reference unknown = GPUFEED__REFERENCE__INIT;
         const gf_dataset *member = members[index].dataset;
         if (!dataset_refresh(member, error)) {
             return false;
         }
         join->fields[index]->name = wire_text(members[index].name);
         join->fields[index]->stored = wire_text(members[index].field);
-        join->fields[index]->token = dataset_token(member);
-        reference->members[index] =
-            member->reference ? member->reference : (Gpufeed__Reference *)&unknown;
+        join->fields[index]->token = member->token;
+        reference->members[index] = member->reference;
     }
     return join->fields && reference->members;
 }

@@ -11,7 +11,8 @@ struct gf_dataset {
     _Atomic size_t references; /* the caller's, and each loader's */
     struct endpoint endpoint;
     struct connection *_Atomic lease;
-    Gpufeed__Reference *reference; /* NULL if it was only attached */
+    _Atomic uint64_t token;
+    Gpufeed__Reference *reference;
     Gpufeed__Reply *description;
     gf_dataset_info info;
     gf_field fields[];
@@ -19,7 +20,7 @@ struct gf_dataset {
 
 /*
  * Takes the connection and the reply, also on failure; a NULL reply is a failure already reported.
- * It copies the reference, which may be NULL.
+ * It copies the reference.
  */
 MUST_CHECK bool dataset_from_reply(struct connection *lease, Gpufeed__Reply *description,
                                    const Gpufeed__Reference *reference, gf_dataset **result,
@@ -27,8 +28,3 @@ MUST_CHECK bool dataset_from_reply(struct connection *lease, Gpufeed__Reply *des
 
 /* It is const to its users, who cannot tell one lease from another. */
 gf_dataset *dataset_share(const gf_dataset *dataset);
-
-static inline uint64_t dataset_token(const gf_dataset *dataset)
-{
-    return __atomic_load_n(&dataset->info.token, __ATOMIC_SEQ_CST);
-}

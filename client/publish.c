@@ -199,8 +199,6 @@ gf_status gf_dataset_publish(const gf_client *client, const char *name, const gf
     }
     struct publication publication = {.request = GPUFEED__PUBLISH__INIT};
     publication.request.name = wire_text(name);
-    publication.request.n_classes = options.class_count;
-    publication.request.classes = (char **)options.classes;
     publication.request.n_groups = options.group_count;
     publication.request.groups = (uint32_t *)options.groups;
 

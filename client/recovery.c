@@ -104,9 +104,8 @@ static bool rejoin(const struct search *search, const Gpufeed__Reference *refere
 static bool follow(const struct search *search, const Gpufeed__Reference *reference,
                    struct lease *lease, struct error *error)
 {
-    bool is_join =
-        reference && reference->join && reference->join->n_fields == reference->n_members;
-    if (!is_join && !(reference && reference->open)) {
+    bool is_join = reference->join && reference->join->n_fields == reference->n_members;
+    if (!is_join && !reference->open) {
         return fail(error, ERROR_NOT_FOUND,
                     "the dataset is no longer open in the daemon; open it again");
     }
@@ -167,7 +166,7 @@ static bool try_daemon(const gf_dataset *dataset, uint64_t deadline, struct leas
     connection_close(probe);
     const struct search search = {
         endpoint, monotonic_nanoseconds() + MIN(endpoint->reconnect_time, PUBLISHER_NANOSECONDS)};
-    if (!find(&search, dataset_token(dataset), dataset->reference, lease, error)) {
+    if (!find(&search, dataset->token, dataset->reference, lease, error)) {
         return false;
     }
     if (lease->description->dataset->version != dataset->description->dataset->version) {
@@ -216,7 +215,7 @@ bool dataset_refresh(const gf_dataset *dataset, struct error *error)
         return false;
     }
     gf_dataset *renewed = (gf_dataset *)dataset;
-    __atomic_store_n(&renewed->info.token, lease.description->dataset->token, __ATOMIC_SEQ_CST);
+    renewed->token = lease.description->dataset->token;
     lease.connection = atomic_exchange(&renewed->lease, lease.connection);
     lease_end(&lease);
     return true;
@@ -226,7 +225,7 @@ bool dataset_persist(const gf_dataset *dataset, dataset_request *request, void *
                      struct error *error)
 {
     for (unsigned deaths = 1;; deaths++) {
-        uint64_t token = dataset_token(dataset);
+        uint64_t token = dataset->token;
         if (request(&dataset->endpoint, token, context, error)) {
             return true;
         }
@@ -242,7 +241,7 @@ bool dataset_persist(const gf_dataset *dataset, dataset_request *request, void *
             return false;
         }
         /* Then it was something else that was not found. */
-        if (cause.code == ERROR_NOT_FOUND && token == dataset_token(dataset)) {
+        if (cause.code == ERROR_NOT_FOUND && token == dataset->token) {
             *error = cause;
             return false;
         }
@@ -253,9 +252,8 @@ bool dataset_persist(const gf_dataset *dataset, dataset_request *request, void *
 
 gf_status gf_dataset_reference(const gf_dataset *dataset, void **bytes, size_t *size)
 {
-    Gpufeed__Reference reference = GPUFEED__REFERENCE__INIT;
-    reference = dataset->reference ? *dataset->reference : reference;
-    reference.token = dataset_token(dataset);
+    Gpufeed__Reference reference = *dataset->reference;
+    reference.token = dataset->token;
     uint8_t *packed = allocate(gpufeed__reference__get_packed_size(&reference), 1, last_error());
     if (packed) {
         *size = gpufeed__reference__pack(&reference, packed);

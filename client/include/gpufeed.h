@@ -31,9 +31,10 @@
  * child must not read inherited batches, which the parent goes on reusing.
  *
  * Growth. An options struct begins with its own size, which GF_OPTIONS sets, and zero is the
- * default of every other member. Later releases only add members at the end. The same holds for
- * the structs that the library hands out, so never copy or allocate those. The remaining structs
- * are fixed.
+ * default of every other member. Later releases may add members at its end. They may also add to
+ * gf_batch, gf_dataset_info, gf_field, gf_loader_stats and gf_progress, which come one at a time
+ * and by pointer, so never copy or allocate those. All other structs, which includes gf_tensor and
+ * each one that is given in an array, never change: what they lack will come as a new option.
  */
 #ifndef GPUFEED_H
 #define GPUFEED_H
@@ -243,14 +244,15 @@ typedef struct gf_field {
 typedef struct gf_dataset_info {
     const char *name;
     uint64_t length;
-    uint64_t token;     /* for gf_dataset_attach; it changes with the daemon */
     uint64_t signature; /* equal for the same data, also on another machine */
     size_t field_count;
     size_t class_count;
     const char *const *classes;
     bool has_names;
     const char *warning; /* something that the user should know, or NULL */
-    uint64_t shards; /* of several files of rows: equal if their stems and lengths are. Else 0 */
+
+    /* For several files of rows, a digest of their stems and lengths, to pair them by. Else 0. */
+    uint64_t shards;
 } gf_dataset_info;
 
 typedef struct gf_selection {
@@ -285,10 +287,6 @@ GF_MUST_CHECK gf_status gf_dataset_open(const gf_client *client, const char *sou
 GF_MUST_CHECK gf_status gf_client_inspect(const gf_client *client, const char *source,
                                           const gf_open_options *options, const char *device,
                                           char **json);
-
-/* The same dataset as one that this user has open now, in any process. It ends with the daemon. */
-GF_MUST_CHECK gf_status gf_dataset_attach(const gf_client *client, uint64_t token,
-                                          gf_dataset **dataset);
 
 /* Bytes by which any process can open the same dataset, now or later. Release them with free(). */
 GF_MUST_CHECK gf_status gf_dataset_reference(const gf_dataset *dataset, void **bytes, size_t *size);
@@ -337,8 +335,6 @@ typedef struct gf_publish_options {
     size_t size;
     const char *device; /* by default the tensors' GPU, else as for gf_device_find */
     bool replace;
-    const char *const *classes;
-    size_t class_count;
     const uint32_t *groups; /* whose members may open it too, by their ids */
     size_t group_count;
     const gf_column_details *details; /* one for each column, or NULL */
@@ -414,6 +410,7 @@ typedef struct gf_loader_options {
     uint64_t seed;
     bool drop_last; /* leave out an incomplete last batch */
     bool pad_last;  /* fill it up; with several ranks it always is */
+    bool skip_bad;  /* a sample that cannot be read gets a stand-in */
     uint32_t rank;
     uint32_t world;
     const char *device;        /* as for gf_device_find */
@@ -452,7 +449,6 @@ typedef struct gf_loader_options {
     const double *weights; /* one for each sample served, which are then drawn with replacement */
     size_t weight_count;
     uint64_t num_samples; /* in an epoch, over all ranks; by default as many as are served */
-    bool skip_bad;        /* a sample that cannot be read gets a stand-in */
 } gf_loader_options;
 
 /* Nothing is made until the first gf_loader_next. Batches stay valid after gf_loader_close. */

@@ -119,19 +119,22 @@ static void a_join_outlives_its_members(void **state)
     gf_dataset_close(joined);
 }
 
-static void a_token_names_a_dataset_that_has_no_name(void **state)
+static void a_reference_leads_to_a_dataset_that_has_no_name(void **state)
 {
     gf_dataset *nameless = NULL;
-    gf_dataset *attached = NULL;
+    gf_dataset *followed = NULL;
     assert_ok(gf_dataset_publish(client, NULL, columns + 1, 1, PUBLISH_OPTIONS(.device = "cpu"),
                                  &nameless));
-    uint64_t token = gf_dataset_describe(nameless)->token;
-    assert_ok(gf_dataset_attach(client, token, &attached));
+    void *bytes = NULL;
+    size_t size = 0;
+    assert_ok(gf_dataset_reference(nameless, &bytes, &size));
+    assert_ok(gf_dataset_follow(client, bytes, size, &followed));
     gf_dataset_close(nameless);
-    assert_reads(attached, "label", 3, &labels[3], sizeof labels[3]);
-    assert_refused(gf_dataset_attach(client, token + 1, &attached), GF_ERROR_NOT_FOUND,
-                   "the dataset is no longer open in the daemon; open it again");
-    gf_dataset_close(attached);
+    assert_reads(followed, "label", 3, &labels[3], sizeof labels[3]);
+    assert_refused(gf_dataset_follow(client, bytes, size - 1, &followed), GF_ERROR_INVALID,
+                   "that is not a reference to a dataset");
+    gf_dataset_close(followed);
+    free(bytes);
 }
 
 static void chosen_rows_are_read_in_the_order_given(void **state)
@@ -213,7 +216,7 @@ int main(void)
         TEST(a_path_is_taken_from_the_callers_folder),
         TEST(a_name_with_a_folder_is_always_a_path),
         TEST(a_join_outlives_its_members),
-        TEST(a_token_names_a_dataset_that_has_no_name),
+        TEST(a_reference_leads_to_a_dataset_that_has_no_name),
         TEST(chosen_rows_are_read_in_the_order_given),
         TEST_ON_BOTH(a_view_is_the_whole_field_and_read_only),
         TEST_ON_BOTH(a_slice_keeps_its_whole_alive),

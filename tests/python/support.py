@@ -136,6 +136,11 @@ def epoch(loader, field):
     return np.concatenate([batch[field].numpy() for batch in loader])
 
 
+def token_of(dataset):
+    """What names it in requests. A Reference begins with that, after a byte of tag."""
+    return int.from_bytes(gpufeed._core.reference(dataset._open_handle())[1:9], "little")
+
+
 def address_of(array: gpufeed.Array):
     return array._layout()[0]
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gpufeed
-from support import assert_same, epoch, noise, wait_until
+from support import assert_same, epoch, noise, token_of, wait_until
 
 # The numbers that gpufeed.proto gives to the kinds of Request and Reply.
 HELLO, OPEN, ATTACH, PUBLISH, WRITE, FEED, DEMAND, STATUS = 1, 2, 3, 5, 6, 8, 9, 11
@@ -82,7 +82,7 @@ def greeted(connection):
 
 @pytest.fixture
 def feeding(greeted, dataset):
-    token = varint(1 << 3 | 1) + struct.pack("<Q", dataset._token)
+    token = varint(1 << 3 | 1) + struct.pack("<Q", token_of(dataset))
     greeted.sendall(request(FEED, token, field(2, b"cpu"), field(3, 4)))
     assert receive(greeted)[0] != ERROR_REPLY
     return greeted

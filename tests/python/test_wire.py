@@ -12,7 +12,7 @@ import pytest
 
 import gpufeed
 from generated import import_messages
-from support import assert_same, noise, save_jpeg, scene, wait_until
+from support import assert_same, noise, save_jpeg, scene, token_of, wait_until
 
 DATA = noise((100, 3), "int32")
 
@@ -213,7 +213,7 @@ def test_a_client_that_never_reads_is_dropped(start_daemon, connect, tmp_path):
     deaf = connect(daemon)
     with contextlib.suppress(ConnectionError):
         for _ in range(100):
-            deaf.send(names={"token": dataset._token, "count": 2000})
+            deaf.send(names={"token": token_of(dataset), "count": 2000})
     wait_until(lambda: "does not read its replies" in daemon.log(), "it is dropped")
     assert dataset.names[1999] == str(path)
 

@@ -214,10 +214,10 @@ PyObject *dataset_describe(PyObject *module, PyObject *capsule)
         return NULL;
     }
     const gf_dataset_info *info = gf_dataset_describe(dataset);
-    return Py_BuildValue(
-        "NKKKNNNNK", text_object(info->name), info->length, info->token, info->signature,
-        describe_fields(dataset), text_tuple(info->classes, info->class_count),
-        PyBool_FromLong(info->has_names), text_object(info->warning), info->shards);
+    return Py_BuildValue("NKKNNNNK", text_object(info->name), info->length, info->signature,
+                         describe_fields(dataset), text_tuple(info->classes, info->class_count),
+                         PyBool_FromLong(info->has_names), text_object(info->warning),
+                         info->shards);
 }
 
 PyObject *dataset_names(PyObject *module, PyObject *arguments)

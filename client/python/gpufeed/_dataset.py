@@ -46,7 +46,6 @@ class Dataset:
         (
             self._name,
             length,
-            self._token,
             self._signature,
             fields,
             self._classes,
