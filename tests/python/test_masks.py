@@ -138,10 +138,11 @@ def test_a_dict_by_anything_but_fields_is_refused(pairs, key):
     assert_says(caught, "Pad", "fill", repr(key), "'image', 'mask'")
 
 
-def test_shared_transforms_run_before_a_fields_own(pairs):
+@pytest.mark.parametrize("own", ["image", ("image",)], ids=str)
+def test_shared_transforms_run_before_a_fields_own(pairs, own):
     transforms = {
         "mask": [T.ToDtype("int64"), T.Pad(1, fill=-1)],
-        "image": [T.Pad(1)],
+        own: [T.Pad(1)],
         PAIR: [T.RandomCrop(5)],
     }
     batch = one_batch(pairs, transforms)

@@ -167,10 +167,12 @@ def chain_links(dataset: Dataset, chains: Transforms | None) -> tuple[Link, ...]
         raise ArgumentError(f"transforms are given by field, as in {{{example!r}: [...]}}")
     links: list[Link] = []
     shared: set[str] = set()
-    for key, chain in sorted(
-        (chains or {}).items(), key=lambda item: not isinstance(item[0], tuple)
-    ):
-        fields = key if isinstance(key, tuple) and key else (key,)
+    keyed = [
+        (key if isinstance(key, tuple) and key else (key,), chain)
+        for key, chain in (chains or {}).items()
+    ]
+    # Shared chains come first, so that their fields count random choices alike.
+    for fields, chain in sorted(keyed, key=lambda item: len(item[0]) == 1):
         for place, field in enumerate(fields):
             dataset._check_field(field)
             if len(fields) > 1 and field in shared:
