@@ -81,8 +81,9 @@ static void shorten(struct job *job, size_t count)
 static void render_slice(struct task *task, unsigned thread)
 {
     struct slice *slice = CONTAINER_OF(task, struct slice, task);
-    slice->failed = !slice->job->is_abandoned && !render_rows(&slice->job->group, slice->first,
-                                                              slice->end, thread, &slice->error);
+    const struct job *job = slice->job;
+    slice->failed = !job->is_abandoned && !render_rows(&job->group, slice->first, slice->end,
+                                                       &job->is_abandoned, thread, &slice->error);
 }
 
 static void mix_slice(struct task *task, unsigned thread)

@@ -6,6 +6,14 @@
 #include "kernels/erase.h"
 #include "kernels/moments.h"
 
+/* What one thread is to render. */
+struct rows {
+    const struct group *group;
+    uint64_t first;
+    uint64_t end;
+    const _Atomic bool *is_abandoned;
+};
+
 /* One field of a group, on its way into the slots. */
 struct rendering {
     const struct group *group;
@@ -87,8 +95,7 @@ static void plan_passes(struct rendering *rendering, const struct sample *sample
         trace_pass(trace, pass);
         const uint8_t *source = made;
         if (index == 0 && !is_jpeg) {
-            /* Nothing of an empty sample is read, but a job has only addresses that it can reach.
-             */
+            /* An empty sample is not read, but a job has only addresses that it can reach. */
             source = sample->bytes ? bring_window(round, sample, pass, trace) : target;
         }
         struct render_job job = job_for(round, trace);
@@ -241,9 +248,10 @@ static bool run_round(struct rendering *rendering, struct lane *lane, const stru
     return launched;
 }
 
-static bool render_field(const struct group *group, size_t field, struct lane *lane, uint64_t first,
-                         uint64_t end, struct error *error)
+static bool render_field(const struct rows *wanted, size_t field, struct lane *lane,
+                         struct error *error)
 {
+    const struct group *group = wanted->group;
     const struct plan *plan = group->plan;
     struct rendering rendering = {
         group,
@@ -254,10 +262,10 @@ static bool render_field(const struct group *group, size_t field, struct lane *l
                   .copies.is_urgent = group->is_overdue},
     };
     struct lane_needs limits = lane_limits(lane);
-    while (first < end) {
+    for (uint64_t first = wanted->first; first < wanted->end && !*wanted->is_abandoned;) {
         struct lane_needs needs = {0};
         struct claim claim;
-        uint64_t rows = count_round(&rendering, first, end, limits, &needs);
+        uint64_t rows = count_round(&rendering, first, wanted->end, limits, &needs);
         if (round_claim(&rendering.round, lane, needs, &claim, error)) {
             if (!run_round(&rendering, lane, &claim, first, rows, error)) {
                 return false;
@@ -273,11 +281,12 @@ static bool render_field(const struct group *group, size_t field, struct lane *l
     return true;
 }
 
-static bool find_landmarks(const struct group *group, size_t field, struct lane *lane,
-                           uint64_t first, uint64_t end, struct error *error)
+static bool find_landmarks(const struct rows *wanted, size_t field, struct lane *lane,
+                           struct error *error)
 {
+    const struct group *group = wanted->group;
     const struct plan *plan = group->plan;
-    for (uint64_t row = first; plan->landmarks[field] && row < end; row++) {
+    for (uint64_t row = wanted->first; plan->landmarks[field] && row < wanted->end; row++) {
         if (!group->batches[group->batch_of[row]].error &&
             !landmarks_find(plan->landmarks[field], plan->device, lane, group->rows[row],
                             &fetch_samples(group->fetch, field)[row], error)) {
@@ -288,25 +297,26 @@ static bool find_landmarks(const struct group *group, size_t field, struct lane 
 }
 
 /* Leaves the lane. */
-static bool render_in(struct lane *lane, const struct group *group, uint64_t first, uint64_t end,
-                      struct error *error)
+static bool render_in(struct lane *lane, const struct rows *wanted, struct error *error)
 {
+    const size_t field_count = wanted->group->plan->field_count;
     bool queued = true;
-    for (size_t field = 0; queued && field < group->plan->field_count; field++) {
-        queued = find_landmarks(group, field, lane, first, end, error);
+    for (size_t field = 0; queued && field < field_count; field++) {
+        queued = find_landmarks(wanted, field, lane, error);
     }
-    for (size_t field = 0; queued && field < group->plan->field_count; field++) {
-        queued = render_field(group, field, lane, first, end, error);
+    for (size_t field = 0; queued && field < field_count; field++) {
+        queued = render_field(wanted, field, lane, error);
     }
     struct error later;
     return lane_leave(lane, queued ? error : &later) && queued;
 }
 
-bool render_rows(const struct group *group, uint64_t first, uint64_t end, unsigned thread,
-                 struct error *error)
+bool render_rows(const struct group *group, uint64_t first, uint64_t end,
+                 const _Atomic bool *is_abandoned, unsigned thread, struct error *error)
 {
+    const struct rows wanted = {group, first, end, is_abandoned};
     struct lanes *lanes = group->plan->device->lanes;
-    return render_in(lane_enter(lanes, thread), group, first, end, error) ||
+    return render_in(lane_enter(lanes, thread), &wanted, error) ||
            (error->code == ERROR_MEMORY &&
-            render_in(lane_enter_alone(lanes, thread), group, first, end, error));
+            render_in(lane_enter_alone(lanes, thread), &wanted, error));
 }

@@ -1,12 +1,14 @@
 """When memory is short, batches come later or not at all, and none is ever lost."""
 
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import gpufeed
 from gpufeed import transforms as T
+from support import assert_same, noise, start_python, wait_until
 
 ROWS = 600
 CORNER = {"data": [T.CenterCrop(2)]}
@@ -87,3 +89,30 @@ def test_a_loader_waits_for_the_memory_of_one_that_has_just_closed(start_daemon)
         chain = [T.RandomCrop(20 + turn % 50), T.GaussianBlur(3)]
         with images.loader(3, transforms={"data": chain}) as loader:
             assert [batch["data"].numpy().min() for batch in loader] == [1]
+
+
+def test_a_slow_batch_is_given_up_when_its_client_goes(start_daemon):
+    daemon = start_daemon("--threads", "1")
+    arrays = {"image": noise((2**16, 4, 4))}
+    dataset = gpufeed.publish("slow", arrays, device="cpu")
+    threads = Path(f"/proc/{daemon.process.pid}/task").glob("*/stat")
+    (worker,) = (thread for thread in threads if "(worker)" in thread.read_text())
+
+    def busy_ticks():
+        return int(worker.read_text().split()[13])
+
+    idle_ticks = busy_ticks()
+    with start_python("""
+        import gpufeed
+        from gpufeed import transforms as T
+
+        chain = [T.Resize(2048), T.Resize(1)]
+        dataset = gpufeed.open("slow", device="cpu")
+        next(iter(dataset.loader(len(dataset), transforms={"image": chain}, prefetch=1)))
+    """) as client:
+        try:
+            wait_until(lambda: busy_ticks() > idle_ticks + 10, "the batch is being made")
+        finally:
+            client.kill()
+    wait_until(lambda: worker.read_text().split()[2] == "S", "the worker rests")
+    assert_same(dataset["image"][:2].numpy(), arrays["image"][:2])
