@@ -158,3 +158,14 @@ def test_each_flip_has_its_own_toss(publish, device):
     assert_share(corners & 1, 0.3)
     assert_share(corners >> 1, 0.8)
     assert_independent(corners & 1, corners >> 1)
+
+
+def test_random_resize_is_a_resize_to_a_size_of_torchvisions(publish, device):
+    image = noise((8, 12, 3))
+    source = Source.of_array(publish, repeated(image, 40), device)
+    crop = T.CenterCrop(9)
+    choices = [source.after(T.Resize(side), crop)[0] for side in (4, 5, 6)]
+    results = source.after(T.RandomResize(4, 7), crop)
+    assert {result.tobytes() for result in results} == {choice.tobytes() for choice in choices}
+    drawn = torchvisions_choices(T.RandomResize(4, 7), 3, 8, 12)
+    assert {choice["size"][0] for choice in drawn} == {4, 5, 6}

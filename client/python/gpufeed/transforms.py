@@ -32,6 +32,7 @@ __all__ = [
     "RandomForegroundCrop",
     "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomResize",
     "RandomResizedCrop",
     "RandomRotation",
     "RandomVerticalFlip",
@@ -77,6 +78,16 @@ class Resize(Transform):
     size: Size | None
     interpolation: Any = "bilinear"
     max_size: int | None = None
+    antialias: bool | None = True
+
+
+@dataclass(frozen=True)
+class RandomResize(Transform):
+    """Resizes so that the shorter side is at least `min_size`, and less than `max_size`."""
+
+    min_size: int
+    max_size: int
+    interpolation: Any = "bilinear"
     antialias: bool | None = True
 
 

@@ -78,5 +78,49 @@ static bool add(struct chain *chain, const Gpufeed__Transform *given, struct err
     return true;
 }
 
+/* ---- RandomResize ---- */
+
+struct random_settings {
+    int32_t shortest;
+    int32_t end; /* as in torchvision, one more than the longest */
+    enum interpolation interpolation;
+};
+
+static void apply_random(const void *opaque, struct canvas *canvas, struct random *random)
+{
+    const struct random_settings *range = opaque;
+    const int32_t side = range->shortest + random_below(random, range->end - range->shortest);
+    const struct settings settings = {.size = {side, side, 1},
+                                      .interpolation = range->interpolation};
+    apply(&settings, canvas, random);
+}
+
+static bool add_random(struct chain *chain, const Gpufeed__Transform *given, struct error *error)
+{
+    struct random_settings range = {0};
+    if (!argument_require(given, "min_size", error) ||
+        !argument_require(given, "max_size", error) ||
+        !argument_integers(given, "min_size", 1, 1, IMAGE_SIDE_MAX - 1, &range.shortest, error) ||
+        !argument_integers(given, "max_size", 1, range.shortest + 1, IMAGE_SIDE_MAX, &range.end,
+                           error) ||
+        !argument_filter(chain, given, &range.interpolation, error)) {
+        return false;
+    }
+    const struct work work = {STEP_RESIZES, apply_random, SETTINGS(range),
+                              .interpolation = range.interpolation};
+    if (!chain_add_step(chain, &work, error)) {
+        return false;
+    }
+    chain->recipe->shape.sizes[AXIS_Y] = SIZE_VARIES;
+    chain->recipe->shape.sizes[AXIS_X] = SIZE_VARIES;
+    return true;
+}
+
+const struct transform transform_random_resize = {
+    "RandomResize",
+    ROLE_GEOMETRY,
+    {"min_size", "max_size", "interpolation", "antialias"},
+    add_random};
+
 const struct transform transform_resize = {
     "Resize", ROLE_GEOMETRY, {"size", "max_size", "interpolation", "antialias"}, add};

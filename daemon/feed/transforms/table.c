@@ -21,6 +21,7 @@
     X(random_foreground_crop) \
     X(random_grayscale)       \
     X(random_horizontal_flip) \
+    X(random_resize)          \
     X(random_resized_crop)    \
     X(random_rotation)        \
     X(random_vertical_flip)   \
