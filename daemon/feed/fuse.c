@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/size.h"
+#include "daemon/codecs/varying.h"
 #include "kernels/moments.h"
 
 #include <assert.h>
@@ -82,8 +83,9 @@ static struct pass *begin_pass(struct recipe *recipe, enum pass_kind kind, struc
 
 static bool can_tell_channels(const struct recipe *recipe, const struct pass *pass)
 {
-    return !(pass->deeds & DEED_RESHAPES) &&
-           (!pass->step_count || pass->rank + 1 == recipe->shape.rank);
+    const struct shape *shape = &recipe->shape;
+    return !(pass->deeds & DEED_RESHAPES) && (!pass->step_count || pass->rank + 1 == shape->rank) &&
+           !(pass->render.pools_channels && shape->sizes[shape->rank - 1] > FEW_CHANNELS);
 }
 
 /* ---- Steps ---- */
@@ -214,6 +216,10 @@ bool fuse_step(struct recipe *recipe, struct step step, const struct work *work,
     if (work->is_unrounded) {
         pass->render.target_type = DTYPE_FLOAT32;
     }
+    if (work->fill.count > 1 && pass->input.rank == 2) {
+        /* A sequence that was cropped looks like a gray image, but this fill shows its channels. */
+        pass->rank = 1;
+    }
     pass->rank = rank_for(pass, work);
     pass->step_count++;
     pass->deeds |= deeds_of(work);
@@ -228,14 +234,15 @@ bool fuse_step(struct recipe *recipe, struct step step, const struct work *work,
 bool pass_compose(struct pass *pass, size_t count, const struct affine *maps, size_t map_count,
                   struct error *error)
 {
-    struct affine *composed = allocate(count, sizeof *composed, error);
+    struct affine *composed =
+        check_channel_values(count, error) ? allocate(count, sizeof *composed, error) : NULL;
     if (!composed) {
         return false;
     }
     for (size_t index = 0; index < count; index++) {
         const struct affine first =
             pass->affine ? pass->affine[index % pass->affine_count] : (struct affine){.scale = 1};
-        const struct affine second = maps[index % map_count];
+        const struct affine second = maps[map_count > 1 ? index : 0];
         double shift = first.shift + second.shift / first.scale;
         double scale = first.scale * second.scale;
         composed[index] = (struct affine){shift, scale, (float)shift, (float)scale};
@@ -372,13 +379,35 @@ void fuse_reshape(struct recipe *recipe, const struct shape *shape)
     recipe->shape = *shape;
 }
 
+/* Once cropped, a volume that has no axis of channels has the shape of an image that has one. */
+static bool is_bare_volume(const struct recipe *recipe)
+{
+    bool is_bare = recipe->stored.rank == 3 && varying_axes(&recipe->stored) == 3 &&
+                   recipe->shape.rank == 3 && recipe->shape.sizes[2] != 1;
+    for (size_t index = 0; index < recipe->pass_count; index++) {
+        is_bare &= !(recipe->passes[index].deeds & DEEDS_ON_SHAPE);
+    }
+    return is_bare;
+}
+
+static bool check_channels_can_move(const struct recipe *recipe, struct error *error)
+{
+    if (recipe->shape.rank < 2) {
+        return fail(error, ERROR_INVALID, "it takes samples of two or more axes, not of shape %s",
+                    shape_text(&recipe->shape).text);
+    }
+    return !is_bare_volume(recipe) ||
+           fail(error, ERROR_INVALID,
+                "volumes of shape %s have no axis of channels; after a crop, give them one with "
+                "Reshape((depth, height, width, 1))",
+                shape_text(&recipe->stored).text);
+}
+
 bool fuse_layout(struct recipe *recipe, struct error *error)
 {
     const struct shape *shape = &recipe->shape;
-    if (recipe->channel_order != CHANNELS_LAST && shape->rank < 2) {
-        return fail(error, ERROR_INVALID,
-                    "ChannelsFirst: it takes samples of two or more axes, not of shape %s",
-                    shape_text(shape).text);
+    if (recipe->channel_order != CHANNELS_LAST && !check_channels_can_move(recipe, error)) {
+        return fail_within(error, "ChannelsFirst");
     }
     /* An image with one channel, or no axis for them, lies the same either way. */
     if (recipe->channel_order != CHANNELS_FIRST || shape->rank < 3 ||

@@ -12,7 +12,7 @@
 
 enum {
     GROUP_BATCHES_MAX = 256,
-    GROUP_SAMPLES_MAX = 1 << 17, /* over all fields, because the loop looks each one up */
+    GROUP_CHORES_MAX = 1 << 17, /* the loop does them in one turn */
     GROUP_BATCHES_FOR_SHORT_EPOCHS = 8,
     GROUPS_AHEAD = 3,
     WIDE_GROUP_GROWTH = 4,
@@ -190,8 +190,11 @@ static bool read_transforms(struct plan *plan, const Gpufeed__Feed *request, str
     }
     is_sound = is_sound &&
                mixer_initialize(&plan->mixer, request, plan->recipes, plan->field_count, error);
+    size_t channel_values = 0;
     for (size_t field = 0; is_sound && field < plan->field_count; field++) {
-        is_sound = finish_field(plan, &chains[field], field, error) ||
+        is_sound = finish_field(plan, &chains[field], field, error);
+        channel_values += recipe_channel_values(&plan->recipes[field]);
+        is_sound = (is_sound && check_channel_values(channel_values, error)) ||
                    fail_within(error, "field '%s'", plan->names[field]);
     }
     free(chains);
@@ -233,6 +236,19 @@ static bool weigh_batch(struct plan *plan, struct error *error)
     return true;
 }
 
+/* For each sample, the loop looks up every field, and measures it if its size may vary. */
+static uint64_t count_chores(const struct plan *plan)
+{
+    uint64_t chores = plan->field_count;
+    for (size_t field = 0; field < plan->field_count; field++) {
+        const struct recipe *recipe = &plan->recipes[field];
+        if (recipe_varies(recipe) && !recipe_pads(recipe)) {
+            chores += recipe->pass_count + recipe->step_count;
+        }
+    }
+    return chores;
+}
+
 /* The batches that fit in `bytes`, at `row_bytes` a sample. */
 static uint64_t batches_in(const struct plan *plan, uint64_t bytes, uint64_t row_bytes)
 {
@@ -243,7 +259,7 @@ static uint64_t limit_group(const struct plan *plan, uint64_t group)
 {
     group = MIN(group, GROUP_BATCHES_MAX);
     group = MIN(group, MAX(order_batches(&plan->order), GROUP_BATCHES_FOR_SHORT_EPOCHS));
-    group = MIN(group, batches_in(plan, GROUP_SAMPLES_MAX, plan->field_count));
+    group = MIN(group, batches_in(plan, GROUP_CHORES_MAX, count_chores(plan)));
     return MIN(group, batches_in(plan, GROUP_BYTES_MAX, plan->sample_bytes));
 }
 
@@ -290,9 +306,12 @@ static bool read_request(struct plan *plan, struct table *table, const Gpufeed__
         !read_transforms(plan, request, error) || !weigh_batch(plan, error)) {
         return false;
     }
-    if (plan->order.batch_size * plan->field_count > BATCH_SIZE_MAX) {
-        return fail(error, ERROR_INVALID, "with %zu fields, batch_size is at most %zu",
-                    plan->field_count, BATCH_SIZE_MAX / plan->field_count);
+    const uint64_t chores = count_chores(plan);
+    if (plan->order.batch_size * chores > BATCH_SIZE_MAX) {
+        return fail(error, ERROR_INVALID, "with %zu field%s%s, batch_size is at most %" PRIu64,
+                    plan->field_count, plan->field_count == 1 ? "" : "s",
+                    chores > plan->field_count ? " and sizes that vary" : "",
+                    BATCH_SIZE_MAX / chores);
     }
     if (request->prefetch > PREFETCH_MAX) {
         return fail(error, ERROR_INVALID, "prefetch is at most %d batches", PREFETCH_MAX);

@@ -8,7 +8,7 @@
 #include "proto/gpufeed.pb-c.h"
 
 enum {
-    /* Counting each field, because the loop looks every sample of a batch up in one turn. */
+    /* Less with more fields, or sizes that vary: the loop sees to a whole batch in one turn. */
     BATCH_SIZE_MAX = 1 << 20,
     WORLD_MAX = 1 << 20,
     PREFETCH_MAX = 1 << 16,

@@ -37,13 +37,34 @@ bool recipe_has_images(const struct recipe *recipe)
 
 /* ---- Finishing ---- */
 
+size_t recipe_channel_values(const struct recipe *recipe)
+{
+    size_t count = 0;
+    for (size_t index = 0; index < recipe->pass_count; index++) {
+        count += recipe->passes[index].affine_count + recipe->passes[index].fill_count;
+    }
+    return count;
+}
+
+bool check_channel_values(size_t count, struct error *error)
+{
+    return count <= CHANNEL_VALUES_MAX ||
+           fail(error, ERROR_INVALID,
+                "scaling and filling take a value for each channel, and %zu are past a loader's "
+                "limit of %d",
+                count, CHANNEL_VALUES_MAX);
+}
+
 /* Settles which of the input's axes are pixels, and which are their channels. */
 static bool count_channels(struct pass *pass, struct error *error)
 {
     const struct shape *input = &pass->input;
     const bool tells_channels = pass->deeds & DEED_TELLS_CHANNELS && !pass->render.is_one_hot;
-    if (!pass->step_count && tells_channels && input->rank == 2) {
-        /* The last axis of a matrix cannot be both an image's width and its channels. */
+    /* The last axis of a matrix cannot be both an image's width and its channels. */
+    const bool is_table = tells_channels && input->rank == 2;
+    /* Each channel costs an affine map, and pooling their moments costs their count squared. */
+    const bool is_deep = !tells_channels && input->rank == 3 && input->sizes[2] > FEW_CHANNELS;
+    if (!pass->step_count && (is_table || is_deep)) {
         pass->rank = 0;
     }
     pass->pixel_elements = 1;
@@ -62,6 +83,9 @@ static bool count_channels(struct pass *pass, struct error *error)
 static bool spread_fill(struct pass *pass, struct error *error)
 {
     const size_t channels = (size_t)pass->render.source_channels;
+    if (!check_channel_values(channels, error)) {
+        return false;
+    }
     double *spread = allocate(channels, sizeof *spread, error);
     for (size_t index = 0; spread && index < channels; index++) {
         spread[index] = pass->fill[index % pass->fill_count];
@@ -109,7 +133,8 @@ bool recipe_finish(struct recipe *recipe, struct error *error)
     }
     enum dtype type = recipe->stored.dtype;
     for (size_t index = 0; index < recipe->pass_count; index++) {
-        if (!finish_pass(&recipe->passes[index], type, error)) {
+        if (!finish_pass(&recipe->passes[index], type, error) ||
+            !check_channel_values(recipe_channel_values(recipe), error)) {
             return false;
         }
         type = recipe->passes[index].render.target_type;

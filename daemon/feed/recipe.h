@@ -16,6 +16,10 @@ enum {
     STEP_SETTINGS_BYTES = 128,
     GATES_MAX = 4,
     CLASSES_MAX = 1 << 20,
+    /* Up to this, the last axis of three is taken as channels even where nothing needs it to be. */
+    FEW_CHANNELS = 256,
+    /* Of a loader's affine maps and fills together. The loop makes them, outside of any budget. */
+    CHANNEL_VALUES_MAX = 1 << 22,
 };
 
 /* It may run on any thread, any number of times. */
@@ -117,6 +121,12 @@ void recipe_initialize(struct recipe *recipe, const char *field, const struct sh
 void recipe_finalize(struct recipe *recipe);
 
 MUST_CHECK bool recipe_finish(struct recipe *recipe, struct error *error);
+
+/* The entries of its affine maps and fills, once it is finished. */
+size_t recipe_channel_values(const struct recipe *recipe);
+
+/* Fails if they are too many. */
+MUST_CHECK bool check_channel_values(size_t count, struct error *error);
 
 /* Whether the output's samples are padded to the longest of their batch. */
 bool recipe_pads(const struct recipe *recipe);

@@ -108,6 +108,10 @@ def test_a_bad_option_of_a_loader(dataset, options, phrase):
         ("image", [T.Pad(1, fill=(1, 2))], "one for each channel"),
         ("image", [T.Pad(1, padding_mode="wrap")], "or 'symmetric', not 'wrap'"),
         ("image", [TO_FLOAT, T.Normalize(0.5, 1), T.ColorJitter(1)], "before Normalize"),
+        ("image", [TO_FLOAT, T.ColorJitter(1)], "needs scale=True"),
+        ("image", [TO_FLOAT, T.Clip(0, 9), T.ToDtype("float16"), T.RandAugment()], "scale=True"),
+        ("image", [T.ChannelsFirst(), T.Reshape((3, -1))], "must come before ChannelsFirst"),
+        ("image", [T.RandomResize(4, 4)], "max_size must be from 5"),
         ("image", [T.RandomApply([T.CenterCrop(2)])], "change the shape"),
         ("image", [T.RandomApply([TO_FLOAT])], "only transforms of geometry and colour"),
         ("image", [T.ChannelsFirst("last")], "memory_format must be"),
@@ -148,6 +152,9 @@ def test_a_transform_that_does_not_fit(dataset, field, chain, phrase):
     assert_says(caught, f"field '{field}'", chain[-1].name, phrase)
 
 
+DEEP = [T.CenterCrop(2**24), T.Reshape((1, 1, -1))]
+
+
 def nested(depth):
     return T.RandomApply([nested(depth - 1)]) if depth else T.RandomFlip()
 
@@ -159,6 +166,9 @@ def nested(depth):
         ("image", [T.Resize(5)] * 100, "more than 16 passes"),
         ("image", [T.RandomFlip()] * 33, "at most 32 steps"),
         ("image", [T.RandomApply([T.RandomFlip()] * 33)], "at most 32 steps"),
+        ("vector", [T.Normalize(0, 2)] * 65, "at most 64 transforms"),
+        ("vector", [*DEEP, T.RandomFlip(), T.Normalize(0, 2)], "a value for each channel"),
+        ("vector", [*DEEP, T.Pad(1, fill=1)], "a value for each channel"),
         ("image", [nested(5)], "at most 4 deep"),
         ("volume", [T.Pad(16_000)], "limit"),
         ("volume", [T.CenterCrop(2**24)], "limit"),
@@ -170,6 +180,18 @@ def test_a_chain_past_the_limits(dataset, field, chain, phrase):
     with pytest.raises(gpufeed.ArgumentError) as caught:
         dataset.loader(2, transforms={field: chain})
     assert_says(caught, f"field '{field}'", phrase)
+
+
+def test_the_limit_on_channels_is_for_all_fields_together(dataset):
+    chain = [T.Reshape(-1), T.CenterCrop(2**21 + 1), T.Reshape((1, 1, -1)), T.Pad((1, 0), fill=1)]
+    with pytest.raises(gpufeed.ArgumentError, match="4194306 are past a loader's limit"):
+        dataset.loader(1, transforms={"image": chain, "vector": chain})
+
+
+def test_samples_that_must_be_measured_limit_the_batch(dataset):
+    chain = [T.RandomRotation(9, expand=True), *[T.RandomFlip()] * 27, T.CenterCrop(1)]
+    with pytest.raises(gpufeed.ArgumentError, match="sizes that vary, batch_size is at most 32768"):
+        dataset.loader(2**16, pad_last=True, fields=["image"], transforms={"image": chain})
 
 
 @pytest.mark.parametrize(

@@ -307,3 +307,13 @@ def test_erased_boxes_are_distributed_as_torchvisions(publish, arguments):
 def test_steps_come_with_their_probability(publish, step):
     image = noise((12, 12, 3))
     assert_share((draw(publish, image, step) != image).any(axis=(1, 2, 3)), step.p)
+
+
+def test_floats_that_a_chain_brings_to_the_unit_range_take_colour(publish):
+    images = noise((2, 3, 4, 3))
+    source = Source.of_array(publish, images, "cpu")
+    half = fixed_jitter(brightness=0.5)
+    for step, values in [(T.Normalize(0, 256), images / 256), (T.Clip(0, 1), images.clip(0, 1))]:
+        assert_same(
+            np.array(source.after(T.ToDtype("float32"), step, half)), np.float32(values / 2)
+        )

@@ -51,6 +51,7 @@ def uneven(shape, dtype):
         ((9, 70), "float64"),
         ((1, 1, 3), "float32"),
         ((70, 61, 3), "float16"),
+        ((9, 8, 257), "float32"),
         ((20, 21, 22, 2), "float32"),
     ],
     ids=str,
@@ -62,6 +63,16 @@ def test_standardize(publish, device, shape, dtype, per_channel):
     assert result.dtype == dtype
     expected = np.stack([standardized(sample, per_channel) for sample in array])
     assert_near(result, expected, 1e-11 if dtype == "float64" else 8 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("layout", [[], [T.ChannelsFirst()]], ids=["last", "first"])
+def test_standardize_over_a_very_long_last_axis(publish, layout):
+    """Pooling once for each channel would take hours."""
+    array = noise((1, 1, 2, 2**19), "float32")
+    dataset = publish({"data": array}, device="cpu")
+    (result,) = transformed(dataset, "cpu", [T.Standardize(), *layout], prefetch=1)
+    result = np.moveaxis(result, 0, -1) if layout else result
+    assert_near(result, standardized(array[0]), 8 * np.finfo("float32").eps)
 
 
 @pytest.mark.parametrize("per_channel", [False, True])

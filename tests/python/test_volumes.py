@@ -347,3 +347,24 @@ def test_patches_of_volumes_that_are_compressed_on_the_gpu(
         assert 0 < entry["device_bytes"] < 12 * MIB
         assert entry["host_bytes"] == 0
     assert_makes(dataset, expected)
+
+
+def test_a_cropped_sequence_is_padded_with_a_fill_for_each_channel(publish, device):
+    rows = [numbered((length, 2)) for length in (4, 6)]
+    dataset = publish({"data": ragged(rows)}, device=device)
+    result = transformed(dataset, device, [T.CenterCrop(4), T.Clip(0), T.Pad(1, fill=(7, 9))])
+    expected = [np.vstack([(7, 9), centre(row, [0], [4]), (7, 9)]) for row in rows]
+    assert_same(result, np.int32(expected))
+
+
+def test_the_last_axis_of_a_bare_volume_is_not_taken_for_channels(tmp_path):
+    volumes = [numbered((side, side, side)) for side in (4, 6)]
+    for number, volume in enumerate(volumes):
+        np.save(tmp_path / f"{number}.npy", volume)
+    dataset = gpufeed.open(tmp_path, stack=True, device="cpu")
+    with pytest.raises(gpufeed.ArgumentError) as caught:
+        transformed(dataset, "cpu", [T.CenterCrop(4), T.ChannelsFirst()])
+    assert_says(caught, "field 'data'", "ChannelsFirst", "Reshape((depth, height, width, 1))")
+    chain = [T.CenterCrop(4), T.Reshape((4, 4, 4, 1)), T.ChannelsFirst()]
+    expected = [[centre(volume, [0, 1, 2], [4, 4, 4])] for volume in volumes]
+    assert_same(transformed(dataset, "cpu", chain), expected)

@@ -326,8 +326,8 @@ class Reshape(Transform):
 class ChannelsFirst(Transform):
     """Delivers (channels, height, width). Samples of (height, width) gain one channel.
 
-    It sets the layout of the output, so it may stand anywhere in the chain. With a `memory_format`
-    of "channels_last" or `torch.channels_last`, only the strides change.
+    It sets the layout of the output, so it may stand anywhere after the last Reshape. With a
+    `memory_format` of "channels_last" or `torch.channels_last`, only the strides change.
     """
 
     memory_format: Any = None

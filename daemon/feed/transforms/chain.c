@@ -38,7 +38,11 @@ bool chain_check_colour(const struct chain *chain, struct error *error)
                     "it takes images with 1 or 3 channels, on the last axis, not of shape %s",
                     shape_text(shape).text);
     }
-    if (chain->is_normalized) {
+    if (chain->scale == SCALE_OF_INTEGERS) {
+        return fail(error, ERROR_INVALID,
+                    "it takes floats from 0 to 1, so the ToDtype before it needs scale=True");
+    }
+    if (chain->scale == SCALE_NORMALIZED) {
         return fail(error, ERROR_INVALID,
                     "it takes values from 0 to 1, so it must come before Normalize or Standardize");
     }
@@ -128,6 +132,9 @@ static bool add(struct chain *chain, const struct transform *transform,
 {
     struct recipe *recipe = chain->recipe;
     const enum role role = transform->role;
+    if (chain->length == CHAIN_LENGTH_MAX) {
+        return fail(error, ERROR_INVALID, "a chain has at most %d transforms", CHAIN_LENGTH_MAX);
+    }
     if (leader && chain->length && (!chain->is_mask || leader != recipe->leader)) {
         return fail(error, ERROR_INVALID,
                     "a field is a mask of one other at most, and before its own transforms");

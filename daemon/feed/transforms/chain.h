@@ -12,12 +12,23 @@ enum role {
     ROLE_LAYOUT,
 };
 
+enum {
+    CHAIN_LENGTH_MAX = 64
+};
+
+/* What is known of the range of floats. Changes of colour need it to be 0 to 1. */
+enum scale {
+    SCALE_UNKNOWN,
+    SCALE_OF_INTEGERS,
+    SCALE_NORMALIZED,
+};
+
 /* Begin with only the recipe set. */
 struct chain {
     struct recipe *recipe;
     size_t length;
     bool has_moved; /* any pixel */
-    bool is_normalized;
+    enum scale scale;
     uint64_t draws[ROLE_VALUES]; /* by role, so that a change of colour moves no crop */
 
     /* The RandomApplys that are open: the length at which each ends, and the shape before it. */

@@ -1,6 +1,6 @@
 #include "daemon/feed/transforms/transform.h"
 
-/* It is the output's layout, so it may stand anywhere in the chain. */
+/* It is the output's layout, so where it stands in the chain changes nothing. */
 static bool add(struct chain *chain, const Gpufeed__Transform *given, struct error *error)
 {
     static const char *const formats[] = {"contiguous_format", "channels_last", "channels_last_3d",

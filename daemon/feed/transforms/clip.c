@@ -17,6 +17,9 @@ static bool add(struct chain *chain, const Gpufeed__Transform *given, struct err
                     "min and max must be whole numbers for %s; or put ToDtype(\"float32\") first",
                     dtypes[type].name);
     }
+    if (chain->scale == SCALE_OF_INTEGERS && highest <= 1) {
+        chain->scale = SCALE_UNKNOWN;
+    }
     return fuse_clip(chain->recipe, lowest, highest, error);
 }
 

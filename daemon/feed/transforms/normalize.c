@@ -43,13 +43,15 @@ static bool add(struct chain *chain, const Gpufeed__Transform *given, struct err
     }
 
     size_t count = MAX(mean->n_numbers, deviation->n_numbers);
+    bool is_normalized = chain->scale == SCALE_NORMALIZED;
     struct affine *maps = allocate(count, sizeof *maps, error);
     for (size_t index = 0; maps && index < count; index++) {
         maps[index].shift = mean->numbers[mean->n_numbers > 1 ? index : 0];
         maps[index].scale = 1 / deviation->numbers[deviation->n_numbers > 1 ? index : 0];
         /* With other means, it may be a way to bring values to between 0 and 1. */
-        chain->is_normalized |= maps[index].shift > 0 && maps[index].shift <= 1;
+        is_normalized |= maps[index].shift > 0 && maps[index].shift <= 1;
     }
+    chain->scale = is_normalized ? SCALE_NORMALIZED : SCALE_UNKNOWN;
     bool added = maps && fuse_affine(recipe, maps, count, error);
     free(maps);
     return added;

@@ -10,6 +10,11 @@ static bool add(struct chain *chain, const Gpufeed__Transform *given, struct err
         return fail(error, ERROR_INVALID,
                     "fields cannot share it; give it to each under its own name");
     }
+    if (chain->recipe->channel_order != CHANNELS_LAST) {
+        return fail(error, ERROR_INVALID,
+                    "it sees samples with their channels last, so it must come before "
+                    "ChannelsFirst");
+    }
     if (!shape_bytes(before, 1, &elements)) {
         return fail(error, ERROR_INVALID,
                     "it takes samples of one shape, not %s; put Resize or a crop first",

@@ -21,7 +21,7 @@ static bool add(struct chain *chain, const Gpufeed__Transform *given, struct err
         return fail(error, ERROR_INVALID, "it takes floats, not %s; put ToDtype(\"float32\") first",
                     dtypes[chain->recipe->shape.dtype].name);
     }
-    chain->is_normalized = true;
+    chain->scale = SCALE_NORMALIZED;
     return add_as(PASS_STANDARDIZE, chain, given, error);
 }
 

@@ -53,7 +53,11 @@ static bool add(struct chain *chain, const Gpufeed__Transform *given, struct err
     }
     double factor = 1;
     int shift = 0;
-    chain->is_normalized &= dtype_is_float(dtype);
+    if (!dtype_is_float(dtype)) {
+        chain->scale = SCALE_UNKNOWN;
+    } else if (!scales && brightest(recipe->shape.dtype) > 1) {
+        chain->scale = SCALE_OF_INTEGERS;
+    }
     return (!scales || find_scaling(recipe->shape.dtype, dtype, &factor, &shift, error)) &&
            fuse_conversion(recipe, dtype, factor, shift, error);
 }
