@@ -166,18 +166,22 @@ static struct pass *find_pass(struct recipe *recipe, const struct work *work, st
     return begin_pass(recipe, pass_kind_for(work), error);
 }
 
-/* As the samples' type holds it. */
+double held_in(enum dtype type, double value)
+{
+    union {
+        double wide;
+        uint8_t bytes[sizeof(double)];
+    } element;
+    store_double(type, &element, 0, value);
+    return load_double(type, &element, 0);
+}
+
 static bool set_fill(struct pass *pass, struct fill fill, struct error *error)
 {
     pass->fill = allocate(fill.count, sizeof *pass->fill, error);
     pass->fill_count = fill.count;
     for (size_t index = 0; pass->fill && index < fill.count; index++) {
-        union {
-            double wide;
-            uint8_t bytes[sizeof(double)];
-        } element;
-        store_double(pass->input.dtype, &element, 0, fill.values[index]);
-        pass->fill[index] = load_double(pass->input.dtype, &element, 0);
+        pass->fill[index] = held_in(pass->input.dtype, fill.values[index]);
     }
     return pass->fill != NULL;
 }

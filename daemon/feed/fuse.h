@@ -69,3 +69,6 @@ MUST_CHECK bool fuse_layout(struct recipe *recipe, struct error *error);
 /* Makes the pass's affine map `count` long, and follows it with `maps`, of 1 or that many. */
 MUST_CHECK bool pass_compose(struct pass *pass, size_t count, const struct affine *maps,
                              size_t map_count, struct error *error);
+
+/* What is left of the value in an element of that type. */
+double held_in(enum dtype type, double value);

@@ -128,6 +128,8 @@ def test_a_bad_option_of_a_loader(dataset, options, phrase):
         ("volume", [T.Standardize()], "takes floats, not int16"),
         ("volume", [T.Clip()], "give min, max or both"),
         ("volume", [T.Clip(2, 1)], "min no more than max"),
+        ("image", [T.Clip(256)], "no uint8 is from 256 to inf"),
+        ("image", [T.Clip(-9, -1)], "no uint8 is from -9 to -1"),
         ("volume", [T.Clip(0.5)], "whole numbers for int16"),
         ("vector", [T.Clip(float("nan"))], "not nan"),
         ("vector", [T.Clip(10**400)], "min must be numbers"),

@@ -17,6 +17,10 @@ static bool add(struct chain *chain, const Gpufeed__Transform *given, struct err
                     "min and max must be whole numbers for %s; or put ToDtype(\"float32\") first",
                     dtypes[type].name);
     }
+    if (is_integer(type) && (held_in(type, lowest) < lowest || held_in(type, highest) > highest)) {
+        return fail(error, ERROR_INVALID, "no %s is from %g to %g", dtypes[type].name, lowest,
+                    highest);
+    }
     if (chain->scale == SCALE_OF_INTEGERS && highest <= 1) {
         chain->scale = SCALE_UNKNOWN;
     }
