@@ -151,6 +151,8 @@ static void resolve_number(const struct connection *sender, const char *name, vo
         *wide = connections[*wide].token;
     } else if (!strcmp(name, "published_id") && *wide && *wide < CONNECTIONS) {
         *wide = connections[*wide].published_id;
+    } else if (!strcmp(name, "publisher") && !*narrow) {
+        *narrow = getuid();
     } else if (!strcmp(name, "slots") && *narrow < sender->slot_count) {
         *narrow = sender->slots[*narrow];
     }
