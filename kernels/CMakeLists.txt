@@ -7,6 +7,9 @@ add_library(kernels STATIC cuda/grid.c cuda/image.c ${host_kernels})
 # Fusing a multiply and an add would make results depend on the processor.
 target_compile_options(kernels PRIVATE -ffp-contract=off -fno-math-errno -fno-trapping-math)
 target_link_libraries(kernels PUBLIC base m)
+# With a copy of the arithmetic for each usual type, these take minutes to instrument.
+set_source_files_properties(host/effects.c host/remap.c PROPERTIES
+                            COMPILE_DEFINITIONS $<$<CONFIG:Debug>:KERNELS_BUILD_QUICKLY>)
 
 if(GPUFEED_CUDA)
   find_program(GPUFEED_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda

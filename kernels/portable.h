@@ -14,7 +14,11 @@
 #define ROLLED _Pragma("unroll 1")
 #define LOAD_CONSTANT(address) __ldg(address) /* of memory that the kernel never writes */
 #else
+#ifdef KERNELS_BUILD_QUICKLY
+#define KERNEL_INLINE static inline
+#else
 #define KERNEL_INLINE static inline __attribute__((always_inline))
+#endif
 #define UNROLL _Pragma("GCC unroll 64")
 #define ROLLED _Pragma("GCC unroll 1")
 #define LOAD_CONSTANT(address) (*(address))

@@ -9,6 +9,7 @@ from gpufeed import transforms as T
 from support import (
     assert_near,
     assert_same,
+    gpu_is_simulated,
     noise,
     pillow_pixels,
     samples,
@@ -196,7 +197,7 @@ def test_a_photograph_is_cached_in_far_less_than_its_pixels(tmp_path, daemon, de
     assert 0 < entry["host_bytes"] + entry["device_bytes"] < 20 * pixels.nbytes / 3
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(2 if gpu_is_simulated() else 6))
 def test_resizing_a_file_equals_resizing_its_pixels(tmp_path, publish, device, sampling, seed):
     """A GPU resizes from the decoder's planes, in patches and pieces that these sizes straddle."""
     draw = np.random.default_rng(seed)

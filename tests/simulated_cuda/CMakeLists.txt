@@ -5,6 +5,8 @@ file(GLOB borrowed CONFIGURE_DEPENDS ${borrowed})
 add_library(simulated_cuda SHARED classic.c devices.c kernels.c memory.c streams.c ${borrowed})
 set_target_properties(simulated_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       C_VISIBILITY_PRESET hidden)
+set_source_files_properties(${PROJECT_SOURCE_DIR}/kernels/host/effects.c PROPERTIES
+                            COMPILE_DEFINITIONS KERNELS_BUILD_QUICKLY)
 # No sanitizers, because a plain Python loads it too.
 target_compile_options(simulated_cuda PRIVATE -fno-sanitize=all -O2 -ffp-contract=off)
 # LeakSanitizer misreads some dynamic blocks of thread-local storage, and crashes on them.
