@@ -26,11 +26,13 @@ VECTORIZED static void gather(const struct gather_job *jobs, uint32_t count, uin
     }
 }
 
-static void digest(const struct digest *digest)
+/* Only the last term can need a mask, and looking for it keeps a loop from being vectorised. */
+VECTORIZED static void digest(const struct digest *digest)
 {
-    uint64_t sum = 0;
-    for (uint64_t index = 0; index < digest_term_count(digest); index++) {
-        sum += digest_term(digest, index);
+    const uint64_t whole_words = digest->bytes / 8;
+    uint64_t sum = whole_words < digest_term_count(digest) ? digest_term(digest, whole_words) : 0;
+    for (uint64_t index = 0; index < whole_words; index++) {
+        sum += mix_in(digest->words[index], index);
     }
     *digest->sum += sum;
 }
