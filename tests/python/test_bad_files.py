@@ -65,6 +65,11 @@ BAD_FILES = {
     "short-idx.gz": (gzip.compress(IDX)[:-2000], "cut off"),
     "short-within.gz": (gzip.compress(IDX[:-9]), "holds 20003 of the 20012 bytes"),
     "damaged.npz": (flipped(DEFLATED, 9000), "damaged"),
+    "damaged-stored.npz": (
+        flipped(NPZ, 9000),
+        "array 'data': the data does not match its checksum",
+    ),
+    "damaged-shape.npz": (NPZ.replace(b"(40, 500)", b"(50, 400)"), "checksum"),
     "damaged-idx.gz": (flipped(gzip.compress(IDX), 9000), "damaged"),
     "text.npy": (b"1,2,3\n4,5,6\n", "does not begin like one"),
     "picture.npy": (JPEG, "is an image"),
@@ -112,6 +117,17 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path_factory, device, name):
     with pytest.raises(gpufeed.DataError) as caught:
         list(gpufeed.open(path, device=device).loader(8))
     assert_says(caught, path, cause)
+
+
+def test_a_long_stored_array_is_verified_to_its_last_byte(tmp_path):
+    array = noise((7, 100_003))
+    content = written(np.savez, first=array, last=array)
+    (tmp_path / "sound.npz").write_bytes(content)
+    assert_same(gpufeed.open(tmp_path / "sound.npz", device="cpu")["last"].numpy(), array)
+    end = content.rindex(array.tobytes()) + array.nbytes
+    (tmp_path / "damaged.npz").write_bytes(flipped(content, end - 1))
+    with pytest.raises(gpufeed.DataError, match="'last': the data does not match its checksum"):
+        gpufeed.open(tmp_path / "damaged.npz")
 
 
 @pytest.mark.parametrize("wrap", [str, lambda path: [path], lambda path: {"image": path}])

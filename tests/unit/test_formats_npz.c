@@ -81,10 +81,12 @@ static void put_header(FILE *file, const char *name, const struct npy *npy)
     fwrite(npy->bytes, 1, npy->size, file);
 }
 
-static void put_zip64_entry(FILE *file, const char *name, uint64_t size, uint64_t offset)
+static void put_zip64_entry(FILE *file, const char *name, uint64_t size, uint64_t offset,
+                            uLong checksum)
 {
     fputs("PK\1\2", file);
-    put(file, 0, 16);
+    put(file, 0, 12);
+    put(file, checksum, 4);
     put(file, UINT64_MAX, 8); /* both sizes are in the extra */
     put(file, strlen(name), 2);
     put(file, 28, 12);
@@ -117,28 +119,36 @@ static void put_zip64_end(FILE *file, uint64_t entries, uint64_t directory)
     put(file, 0, 2);
 }
 
-/* Written by hand, since no writer leaves a hole in place of 5 GB of zeros. */
+/* Zeros only shift a CRC's register, which holds the inverse of the checksum. */
+static uLong checksum_after_zeros(uLong checksum, z_off_t count)
+{
+    return crc32_combine(checksum ^ UINT32_MAX, UINT32_MAX, count);
+}
+
+/* Written by hand, since no writer leaves a hole in place of 4.3 GB of zeros. */
 static void sizes_and_offsets_may_pass_4_gib(void **state)
 {
     (void)state;
-    const struct npy large = make_npy(1, NPY_HEADER("'|u1'", "False", "(5000000000,)"), BYTES(""));
+    const struct npy large = make_npy(1, NPY_HEADER("'|u1'", "False", "(4300000000,)"), BYTES(""));
     const struct npy small = make_npy(1, TWO_BY_THREE, BYTES("abcdef"));
     FILE *file = fopen("x.npz", "wb");
     assert_non_null(file);
     put_header(file, "x.npy", &large);
-    assert_int_equal(fseeko(file, 4999999999, SEEK_CUR), 0);
+    assert_int_equal(fseeko(file, 4299999999, SEEK_CUR), 0);
     fputc('z', file);
     const uint64_t second = (uint64_t)ftello(file);
     put_header(file, "y.npy", &small);
     const uint64_t directory = (uint64_t)ftello(file);
-    put_zip64_entry(file, "x.npy", large.size + 5000000000, 0);
-    put_zip64_entry(file, "y.npy", small.size, second);
+    const uLong before_last = checksum_after_zeros(crc32_z(0, large.bytes, large.size), 4299999999);
+    put_zip64_entry(file, "x.npy", large.size + 4300000000, 0,
+                    crc32(before_last, (const Bytef *)"z", 1));
+    put_zip64_entry(file, "y.npy", small.size, second, crc32_z(0, small.bytes, small.size));
     put_zip64_end(file, 2, directory);
     assert_int_equal(fclose(file), 0);
 
     scan("x.npz");
-    assert_field(0, "x: 5000000000 of uint8 ()", LAYOUT_ROWS);
-    assert_rows(0, 4999999999, BYTES("z"));
+    assert_field(0, "x: 4300000000 of uint8 ()", LAYOUT_ROWS);
+    assert_rows(0, 4299999999, BYTES("z"));
     assert_rows(1, 0, BYTES("abcdef"));
 }
 

@@ -1,12 +1,35 @@
 /* A zip file of npy files, as numpy.savez and numpy.savez_compressed write it. */
+#include "base/memory.h"
+#include "base/size.h"
 #include "daemon/formats/array.h"
 #include "daemon/formats/numpy/npy.h"
 #include "daemon/formats/numpy/zip.h"
 #include "daemon/formats/table.h"
 
+#include <libdeflate.h>
+#include <stdlib.h>
 #include <string.h>
 
-static bool add_array(struct catalog *catalog, const struct zip *zip, uint32_t file,
+#define PIECE_BYTES (256 * KIB)
+
+/* A stored array is later read by rows, so this is the only time that all of it is seen. */
+static bool verify(struct source *source, const struct stream *stored, struct error *error)
+{
+    uint8_t *piece = allocate(1, PIECE_BYTES, error);
+    bool is_read = piece && source_seek(source, stored->offset, error);
+    uint32_t checksum = 0;
+    for (uint64_t done = 0; is_read && done < stored->size; done += PIECE_BYTES) {
+        size_t size = MIN(PIECE_BYTES, stored->size - done);
+        is_read = source_read(source, piece, &size, error);
+        checksum = libdeflate_crc32(checksum, piece, size);
+    }
+    free(piece);
+    return is_read &&
+           (checksum == stored->checksum ||
+            fail(error, ERROR_DATA, "the data does not match its checksum; replace the file"));
+}
+
+static bool add_array(struct catalog *catalog, const struct zip *zip, struct source *source,
                       const struct zip_member *member, const char *name, struct error *error)
 {
     if (member->is_encrypted) {
@@ -23,13 +46,15 @@ static bool add_array(struct catalog *catalog, const struct zip *zip, uint32_t f
     if (!zip_reader_open(&reader, zip, member, error)) {
         return false;
     }
-    reader.stream.file = file;
-    bool is_done = npy_add_fields(catalog, name, &reader.stream, error);
+    reader.stream.file = source->stream.file;
+    bool is_done = npy_add_fields(catalog, name, &reader.stream, error) &&
+                   (reader.stream.packing || verify(source, &reader.stream, error));
     zip_reader_close(&reader);
     return is_done;
 }
 
-static bool add_next(struct catalog *catalog, struct zip *zip, uint32_t file, struct error *error)
+static bool add_next(struct catalog *catalog, struct zip *zip, struct source *source,
+                     struct error *error)
 {
     struct zip_member member;
     if (!zip_next(zip, &member, error)) {
@@ -42,7 +67,7 @@ static bool add_next(struct catalog *catalog, struct zip *zip, uint32_t file, st
         return true;
     }
     name[strlen(name) - strlen(".npy")] = '\0';
-    return add_array(catalog, zip, file, &member, name, error) ||
+    return add_array(catalog, zip, source, &member, name, error) ||
            fail_within(error, "array '%s'", name);
 }
 
@@ -59,7 +84,7 @@ static bool scan(struct catalog *catalog, struct source *source, struct error *e
         return false;
     }
     while (zip.entries_left > 0) {
-        if (!add_next(catalog, &zip, source->stream.file, error)) {
+        if (!add_next(catalog, &zip, source, error)) {
             return false;
         }
     }
