@@ -215,6 +215,12 @@ def npy_files(folder: Path, pictures: NDArray[np.uint8]) -> Case:
     return Case(folder, "data", "NumPy", read)
 
 
+def npz_file(folder: Path, pictures: NDArray[np.uint8]) -> Case:
+    path = folder / "data.npz"
+    np.savez(path, data=pictures)
+    return Case(path, "data", "NumPy", lambda: in_batches(np.load(path)["data"]))
+
+
 def token_file(folder: Path, pictures: NDArray[np.uint8]) -> Case:
     path = folder / "train.bin"
     pictures.tofile(path)
@@ -240,6 +246,7 @@ CASES = {
     "nifti-gzip": nifti_files,
     "safetensors": safetensors_file,
     "npy": npy_files,
+    "npz": npz_file,
     "tokens": token_file,
     "csv": table_file("csv"),
     "parquet": table_file("parquet"),
