@@ -65,10 +65,7 @@ BAD_FILES = {
     "short-idx.gz": (gzip.compress(IDX)[:-2000], "cut off"),
     "short-within.gz": (gzip.compress(IDX[:-9]), "holds 20003 of the 20012 bytes"),
     "damaged.npz": (flipped(DEFLATED, 9000), "damaged"),
-    "damaged-stored.npz": (
-        flipped(NPZ, 9000),
-        "array 'data': the data does not match its checksum",
-    ),
+    "damaged-stored.npz": (flipped(NPZ, 9000), "field 'data' does not match its checksum"),
     "damaged-shape.npz": (NPZ.replace(b"(40, 500)", b"(50, 400)"), "checksum"),
     "damaged-idx.gz": (flipped(gzip.compress(IDX), 9000), "damaged"),
     "text.npy": (b"1,2,3\n4,5,6\n", "does not begin like one"),
@@ -126,8 +123,26 @@ def test_a_long_stored_array_is_verified_to_its_last_byte(tmp_path):
     assert_same(gpufeed.open(tmp_path / "sound.npz", device="cpu")["last"].numpy(), array)
     end = content.rindex(array.tobytes()) + array.nbytes
     (tmp_path / "damaged.npz").write_bytes(flipped(content, end - 1))
-    with pytest.raises(gpufeed.DataError, match="'last': the data does not match its checksum"):
+    with pytest.raises(gpufeed.DataError, match="'last' does not match its checksum"):
         gpufeed.open(tmp_path / "damaged.npz")
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("count", [1, 2])
+def test_the_sound_arrays_of_a_damaged_npz_can_be_selected(tmp_path, order, count):
+    records = np.asarray(ARRAY.view([("left", "u1"), ("right", "u1")]), order=order)
+    content = written(np.savez, before=ARRAY, records=records, after=ARRAY)
+    paths = [tmp_path / f"{number}.npz" for number in range(count)]
+    for path in paths[:-1]:
+        path.write_bytes(content)
+    paths[-1].write_bytes(flipped(content, len(content) // 2))
+    for member in records.dtype.names:
+        with pytest.raises(gpufeed.DataError) as caught:
+            gpufeed.open(paths, fields=[f"records/{member}"])
+        assert_says(caught, paths[-1], member, "does not match its checksum")
+    sound = gpufeed.open(paths, fields=["before", "after"], device="cpu")
+    for name in sound.fields:
+        assert_same(sound[name].numpy(), np.concatenate([ARRAY] * count))
 
 
 @pytest.mark.parametrize("wrap", [str, lambda path: [path], lambda path: {"image": path}])

@@ -12,21 +12,56 @@
 
 #define PIECE_BYTES (256 * KIB)
 
-/* A stored array is later read by rows, so this is the only time that all of it is seen. */
-static bool verify(struct source *source, const struct stream *stored, struct error *error)
+static bool take_checksum(struct source *source, const struct stream *stored, uint32_t *checksum,
+                          struct error *error)
 {
     uint8_t *piece = allocate(1, PIECE_BYTES, error);
     bool is_read = piece && source_seek(source, stored->offset, error);
-    uint32_t checksum = 0;
+    *checksum = 0;
     for (uint64_t done = 0; is_read && done < stored->size; done += PIECE_BYTES) {
         size_t size = MIN(PIECE_BYTES, stored->size - done);
         is_read = source_read(source, piece, &size, error);
-        checksum = libdeflate_crc32(checksum, piece, size);
+        *checksum = libdeflate_crc32(*checksum, piece, size);
     }
     free(piece);
-    return is_read &&
-           (checksum == stored->checksum ||
-            fail(error, ERROR_DATA, "the data does not match its checksum; replace the file"));
+    return is_read;
+}
+
+static bool mark_damaged(struct field *field, struct error *error)
+{
+    free(field->problem);
+    *field = (struct field){
+        .name = field->name,
+        .problem = duplicate("does not match its checksum; replace the file", error),
+    };
+    return field->problem != NULL;
+}
+
+/*
+ * A stored array is later read by rows, so this is the only time that all of it is seen. Damage
+ * spoils its own fields, those from `first` on, and leaves the other arrays to be selected.
+ */
+static bool verify(struct catalog *catalog, size_t first, struct source *source,
+                   const struct stream *stored, struct error *error)
+{
+    bool is_served = false;
+    for (size_t index = first; index < catalog->field_count; index++) {
+        is_served |= !catalog->fields[index].problem;
+    }
+    if (!is_served) {
+        return true;
+    }
+    uint32_t checksum = 0;
+    if (!take_checksum(source, stored, &checksum, error)) {
+        return false;
+    }
+    for (size_t index = first; checksum != stored->checksum && index < catalog->field_count;
+         index++) {
+        if (!mark_damaged(&catalog->fields[index], error)) {
+            return false;
+        }
+    }
+    return true;
 }
 
 static bool add_array(struct catalog *catalog, const struct zip *zip, struct source *source,
@@ -47,8 +82,9 @@ static bool add_array(struct catalog *catalog, const struct zip *zip, struct sou
         return false;
     }
     reader.stream.file = source->stream.file;
+    const size_t first = catalog->field_count;
     bool is_done = npy_add_fields(catalog, name, &reader.stream, error) &&
-                   (reader.stream.packing || verify(source, &reader.stream, error));
+                   (reader.stream.packing || verify(catalog, first, source, &reader.stream, error));
     zip_reader_close(&reader);
     return is_done;
 }
