@@ -64,6 +64,8 @@ static void write_file(const char *folder, uint8_t *bytes, size_t size)
         mend_tar(bytes, size);
     } else if (strstr(name, ".tfrecord") && !strstr(name, ".json")) {
         mend_tfrecord(bytes, size);
+    } else if (strstr(name, ".npz")) {
+        mend_zip(bytes, size);
     }
     const char *ending = strrchr(name, '.');
     const bool is_gzipped = size >= 3 && !memcmp(bytes, "\x1f\x8b\x08", 3);

@@ -14,6 +14,14 @@ enum {
     TAR_CHECKSUM_BYTES = 8,
     TAR_MAGIC_PLACE = 257,
     RECORD_HEAD_BYTES = 12, /* a length and its checksum */
+    ZIP_HEADER_BYTES = 30,
+    ZIP_HEADER_NAME_LENGTH_PLACE = 26,
+    ZIP_HEADER_EXTRA_LENGTH_PLACE = 28,
+    ZIP_ENTRY_BYTES = 46,
+    ZIP_ENTRY_METHOD_PLACE = 10,
+    ZIP_ENTRY_CHECKSUM_PLACE = 16,
+    ZIP_ENTRY_SIZE_PLACE = 20,
+    ZIP_ENTRY_HEADER_PLACE = 42,
 };
 
 /* Returns where the image ends. */
@@ -81,5 +89,37 @@ void mend_tfrecord(uint8_t *bytes, size_t size)
         append_masked_checksum(bytes, length);
         bytes += length + sizeof(uint32_t);
         size -= length + sizeof(uint32_t);
+    }
+}
+
+static size_t zip_number(const uint8_t *bytes, size_t size)
+{
+    uint32_t number = 0;
+    memcpy(&number, bytes, size);
+    return le32toh(number);
+}
+
+static void mend_zip_entry(uint8_t *entry, const uint8_t *bytes, size_t size)
+{
+    const size_t header = zip_number(entry + ZIP_ENTRY_HEADER_PLACE, 4);
+    if (zip_number(entry + ZIP_ENTRY_METHOD_PLACE, 2) || header + ZIP_HEADER_BYTES > size) {
+        return;
+    }
+    const size_t start = header + ZIP_HEADER_BYTES +
+                         zip_number(bytes + header + ZIP_HEADER_NAME_LENGTH_PLACE, 2) +
+                         zip_number(bytes + header + ZIP_HEADER_EXTRA_LENGTH_PLACE, 2);
+    const size_t length = zip_number(entry + ZIP_ENTRY_SIZE_PLACE, 4);
+    if (start + length <= size) {
+        const uint32_t checksum = htole32((uint32_t)crc32_z(0, bytes + start, length));
+        memcpy(entry + ZIP_ENTRY_CHECKSUM_PLACE, &checksum, sizeof checksum);
+    }
+}
+
+void mend_zip(uint8_t *bytes, size_t size)
+{
+    for (size_t place = 0; place + ZIP_ENTRY_BYTES <= size; place++) {
+        if (!memcmp(bytes + place, "PK\1\2", 4)) {
+            mend_zip_entry(bytes + place, bytes, size);
+        }
     }
 }

@@ -9,3 +9,6 @@ void mend_pngs(uint8_t *bytes, size_t size);
 
 void mend_tar(uint8_t *bytes, size_t size);
 void mend_tfrecord(uint8_t *bytes, size_t size);
+
+/* The directory's checksums of the members that are not compressed. */
+void mend_zip(uint8_t *bytes, size_t size);
