@@ -115,6 +115,8 @@ struct scan_watch {
     _Atomic uint64_t files;
     _Atomic uint64_t sources;      /* 0 while the files are being listed */
     _Atomic uint64_t sources_read; /* of those */
+    _Atomic uint64_t bytes;        /* of a lone source, as it is stored */
+    _Atomic uint64_t bytes_passed; /* of those; 0 unless the scan reads through it */
     _Atomic bool is_cancelled;
 };
 

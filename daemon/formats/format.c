@@ -41,6 +41,8 @@ static const struct format *scan_file(struct catalog *catalog, const char *name,
         return NULL;
     }
     const struct format *format = format_recognize(&source, name, error);
+    source.is_lone = true;
+    catalog->watch->bytes = source.size;
     catalog->watch->sources = 1;
     catalog->fingerprint = source_fingerprint(&source);
     bool is_scanned =

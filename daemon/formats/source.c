@@ -78,6 +78,10 @@ bool source_read(struct source *source, void *target, size_t *size, struct error
         return false;
     }
     stream->position += *size;
+    if (source->is_lone) {
+        source->listing->watch->bytes_passed =
+            stream->packing ? (uint64_t)MAX(gzoffset(stream->handle), 0) : stream->position;
+    }
     int cause = Z_OK;
     if (stream->packing && *size < wanted) {
         gzerror(stream->handle, &cause);

@@ -9,6 +9,7 @@ struct source {
     int descriptor;
     uint64_t size;        /* as it is stored */
     struct stream stream; /* `stream.file` is its number in the listing */
+    bool is_lone;         /* then the watch follows its reading */
 
     /* The first bytes, which tell the format. Zeros follow those of a shorter file. */
     uint8_t head[560];

@@ -20,7 +20,10 @@ static bool find_progress(const struct peer *peer, uint64_t since, struct progre
     if (peer->feed) {
         return feed_progress(peer->feed, since, progress);
     }
-    if (peer->scan && peer->scan->sources) {
+    if (peer->scan && peer->scan->bytes_passed) {
+        *progress = (struct progress){"scanning", peer->scanned_path, "bytes",
+                                      peer->scan->bytes_passed, peer->scan->bytes};
+    } else if (peer->scan && peer->scan->sources) {
         *progress = (struct progress){"scanning", peer->scanned_path, "files",
                                       peer->scan->sources_read, peer->scan->sources};
     } else if (peer->scan) {
