@@ -300,7 +300,7 @@ static void begin_scan(struct peer *peer, const Gpufeed__Open *source,
     }
     peer->scan = &scan->watch;
     peer->scanned_path = scan->request.is_list ? "a list of files" : scan->request.paths[0];
-    pool_submit(server->scanners, &scan->task);
+    pool_submit(server->listers, &scan->task);
 }
 
 void find_source(struct peer *peer, const Gpufeed__Open *request, source_callback *found)

@@ -19,6 +19,8 @@
 enum {
     /* Scans have threads of their own, so that a slow file system delays no allocation. */
     SCANNER_THREADS = 4,
+    /* A scan may read all of a file, and opening what is known must not wait for that. */
+    LISTER_THREADS = 4,
     ERRAND_THREADS = 4,
     /* One stream keeps a thread for as long as it takes to unpack. */
     UNPACKER_THREADS = 4,
@@ -156,10 +158,11 @@ static bool start_parts(struct server *server, const struct server_options *opti
     server->intake.unpackers = pool_create(loop, "unpacker", UNPACKER_THREADS, error);
     server->cache.errands = pool_create(loop, "errand", ERRAND_THREADS, error);
     server->scanners = pool_create(loop, "scanner", SCANNER_THREADS, error);
+    server->listers = pool_create(loop, "lister", LISTER_THREADS, error);
     server->drawers = pool_create(loop, "drawer", DRAWER_THREADS, error);
     server->intake.reader = reader_create(loop, pool_threads(server->devices->host->pool), error);
-    return server->cache.errands && server->scanners && server->drawers && server->intake.reader &&
-           server->intake.unpackers;
+    return server->cache.errands && server->scanners && server->listers && server->drawers &&
+           server->intake.reader && server->intake.unpackers;
 }
 
 static bool start_listening(struct server *server, const struct server_options *options,
@@ -262,6 +265,7 @@ void server_destroy(struct server *server)
     server_stop(server, false);
     reader_destroy(server->intake.reader);
     pool_destroy(server->intake.unpackers);
+    pool_destroy(server->listers);
     pool_destroy(server->scanners);
     pool_destroy(server->drawers);
     pool_destroy(server->cache.errands);

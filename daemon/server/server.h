@@ -38,6 +38,7 @@ struct server {
     struct metrics *metrics;
 
     struct devices *devices;
+    struct pool *listers;
     struct pool *scanners;
     struct scan *scans; /* that are being described */
     struct pool *drawers;

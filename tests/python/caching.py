@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +42,22 @@ def save_long_unpack(path):
         header, {"descr": "|u1", "fortran_order": False, "shape": shape}
     )
     path.write_bytes(gzip.compress(header.getvalue()) + gzip.compress(bytes(4 * MIB)) * 512)
+    return path
+
+
+def save_long_scan(path):
+    """An npz with a hole of 256 GiB, whose checksum no test waits for."""
+    header = io.BytesIO()
+    size = 256 << 30
+    np.lib.format.write_array_header_1_0(
+        header, {"descr": "|u1", "fortran_order": False, "shape": (size // MIB, MIB)}
+    )
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("data.npy", header.getvalue())
+        member = archive.getinfo("data.npy")
+        member.file_size += size
+        member.compress_size += size
+        archive.start_dir += size
     return path
 
 

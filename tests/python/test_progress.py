@@ -17,7 +17,15 @@ import time
 import pytest
 
 import gpufeed
-from caching import assert_epoch, ledgers, rows, save, save_long_unpack, wait_until_idle
+from caching import (
+    assert_epoch,
+    ledgers,
+    rows,
+    save,
+    save_long_scan,
+    save_long_unpack,
+    wait_until_idle,
+)
 from support import PROGRAM, interrupt_a_wait, noise, save_jpeg, start_python, wait_until
 
 BAR = r" \[#* *\] +\d+% [\d.]+( \w+)? of "
@@ -149,6 +157,31 @@ def test_the_load_command_draws_a_bar_on_a_terminal(slow_daemon, sources):
             client.process.terminate()
         client.process.wait()
     wait_until_idle(slow_daemon)
+
+
+def test_the_bar_of_one_long_file_counts_its_bytes(tmp_path, slow_daemon):
+    command = [PROGRAM, "inspect", save_long_scan(tmp_path / "long.npz")]
+    pattern = r"\rscanning long.npz .* [\d.]+ [MG]iB of 256.0 GiB"
+    with (
+        Watched(command, on_terminal=True) as client,
+        held_back_until_shown(slow_daemon, client, pattern),
+    ):
+        assert "files" not in last_line_on_screen(client.shown)
+
+
+def test_known_files_open_while_long_scans_take_every_thread(tmp_path, slow_daemon):
+    known = save(tmp_path / "known.npy", rows(1))
+    length = len(gpufeed.open(known))
+    with contextlib.ExitStack() as stack:
+        clients = []
+        for number in range(4):
+            command = [PROGRAM, "inspect", save_long_scan(tmp_path / f"{number}.npz")]
+            clients.append(stack.enter_context(Watched(command, on_terminal=True)))
+        for client in clients:
+            stack.enter_context(held_back_until_shown(slow_daemon, client, "scanning"))
+        slow_daemon.process.send_signal(signal.SIGCONT)
+        assert len(gpufeed.open(known)) == length
+        assert [client.process.poll() for client in clients] == [None] * 4
 
 
 def test_a_bar_is_cleared_when_its_wait_ends(slow_daemon, sources):
