@@ -29,9 +29,11 @@ static bool take_checksum(struct source *source, const struct stream *stored, ui
 
 static bool mark_damaged(struct field *field, struct error *error)
 {
-    free(field->problem);
+    char *name = field->name;
+    field->name = NULL;
+    field_finalize(field);
     *field = (struct field){
-        .name = field->name,
+        .name = name,
         .problem = duplicate("does not match its checksum; replace the file", error),
     };
     return field->problem != NULL;
@@ -55,8 +57,10 @@ static bool verify(struct catalog *catalog, size_t first, struct source *source,
     if (!take_checksum(source, stored, &checksum, error)) {
         return false;
     }
-    for (size_t index = first; checksum != stored->checksum && index < catalog->field_count;
-         index++) {
+    if (checksum == stored->checksum) {
+        return true;
+    }
+    for (size_t index = first; index < catalog->field_count; index++) {
         if (!mark_damaged(&catalog->fields[index], error)) {
             return false;
         }
