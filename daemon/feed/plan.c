@@ -20,6 +20,8 @@ enum {
     WINDOW_SAMPLES_MAX = GROUPS_AHEAD * BATCH_SIZE_MAX,
     /* For sizing groups of pictures that nothing resizes. */
     TYPICAL_COMPRESSION = 8,
+    /* About what a group, its fetch and its jobs hold for each field of each row. */
+    TABLE_BYTES_PER_SAMPLE = 80,
 };
 
 static struct ledger *host_ledger(const struct plan *plan)
@@ -269,11 +271,17 @@ static uint64_t limit_transit(const struct plan *plan, uint64_t group)
     return MIN(group, batches_in(plan, host_ledger(plan)->budget / 32, plan->stored_bytes));
 }
 
+/* A short row is smaller than its entries in the tables, whose new pages the loop must fault in. */
+static uint64_t working_bytes(const struct plan *plan)
+{
+    return plan->sample_bytes + plan->field_count * TABLE_BYTES_PER_SAMPLE;
+}
+
 static void size_groups(struct plan *plan, uint32_t prefetch)
 {
     const struct device *device = plan->device;
     uint64_t wanted = MAX(divide_up(device->group_samples, plan->order.batch_size),
-                          batches_in(plan, device->group_bytes, plan->sample_bytes));
+                          batches_in(plan, device->group_bytes, working_bytes(plan)));
     uint64_t group = limit_transit(plan, limit_group(plan, wanted));
 
     /* Leave as much as is taken, so that the next loader finds room too. */

@@ -175,6 +175,18 @@ static void begin_launches(struct rendering *rendering, const struct claim *clai
     }
 }
 
+/* Counts the rows from `first` that need nothing but a job of the gather, at most up to `end`. */
+static uint64_t count_at_hand(const struct rendering *rendering, uint64_t first, uint64_t end)
+{
+    const struct sample *samples = fetch_samples(rendering->group->fetch, rendering->field);
+    uint64_t row = first;
+    while (!rendering->recipe->pass_count && row < end &&
+           samples[row].whereabouts == SAMPLE_ON_DEVICE) {
+        row++;
+    }
+    return row - first;
+}
+
 /* Counts the rows from `first` that stay within the limits: always one, at most up to `end`. */
 static uint64_t count_round(struct rendering *rendering, uint64_t first, uint64_t end,
                             struct lane_needs limits, struct lane_needs *needs)
@@ -186,7 +198,13 @@ static uint64_t count_round(struct rendering *rendering, uint64_t first, uint64_
     begin_launches(rendering, NULL, 0);
     row_jobs -= round->staging.used;
 
-    uint64_t row = first;
+    /* To plan a short row twice would cost more than to copy it. */
+    const uint64_t room = (limits.staging - MIN(limits.staging, round->staging.used)) / row_jobs;
+    uint64_t row = first + count_at_hand(rendering, first, MIN(end, first + room));
+    round->staging.used += (row - first) * row_jobs;
+    *needs = (struct lane_needs){round->staging.used, round->scratch.used};
+    round->counted = round->frames.expansion;
+
     for (; row < end; row++) {
         round->staging.used += row_jobs;
         plan_row(rendering, row, &samples[row]);
