@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -25,10 +26,13 @@ class FailingDaemon(Daemon):
         return self._countdowns[:, DOOMED].any()
 
     def _threads(self):
-        """Each thread's state, and how often it has run."""
+        """Each thread's state, and how often it has run. This process's others count too, since it
+        is one of libgpufeed's that hangs up when published data has gone."""
         return [
             re.findall(rb"(?:State|switches):\s*(\w+)", (thread / "status").read_bytes())
-            for thread in Path(f"/proc/{self.process.pid}/task").iterdir()
+            for process in (self.process.pid, "self")
+            for thread in Path(f"/proc/{process}/task").iterdir()
+            if int(thread.name) != threading.get_native_id()
         ]
 
     def wait_until_asleep(self):
