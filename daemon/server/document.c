@@ -356,11 +356,16 @@ bool value_members(const struct value *value, const char *const keys[], size_t c
     return true;
 }
 
+bool value_is_list(const struct value *value)
+{
+    return value->node && value->node->type == YAML_SEQUENCE_NODE;
+}
+
 bool value_count(const struct value *value, size_t most, size_t *count, struct error *error)
 {
     const yaml_node_t *node = value->node;
     size_t found = node != NULL;
-    if (node && node->type == YAML_SEQUENCE_NODE) {
+    if (value_is_list(value)) {
         found = (size_t)(node->data.sequence.items.top - node->data.sequence.items.start);
     }
     if (found > most) {
@@ -373,7 +378,7 @@ bool value_count(const struct value *value, size_t most, size_t *count, struct e
 struct value value_item(const struct value *value, size_t index)
 {
     struct value item = *value;
-    if (value->node->type == YAML_SEQUENCE_NODE) {
+    if (value_is_list(value)) {
         yaml_node_t *node = node_at(value, value->node->data.sequence.items.start[index]);
         item.node = unless_empty(node);
         item.line = node->start_mark.line + 1;

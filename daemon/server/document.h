@@ -51,6 +51,8 @@ MUST_CHECK bool value_text(const struct value *value, const char **text, struct 
 MUST_CHECK bool value_number(const struct value *value, uint64_t least, uint64_t most,
                              uint64_t *number, struct error *error);
 
+bool value_is_list(const struct value *value);
+
 /* Whether the value is this word, in any case. */
 bool value_is(const struct value *value, const char *word);
 bool value_is_true(const struct value *value);

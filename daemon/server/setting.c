@@ -142,6 +142,11 @@ bool setting_gpus(const struct value *value, struct gpu_list *gpus, struct error
             error_append(error, "; list GPUs like [0, 1]");
             return false;
         }
+        if (!value_is_list(value)) {
+            return fail_at(value, error,
+                           "%d could be a count or one GPU's number; list GPUs like [0, 1]",
+                           (int)ordinal);
+        }
         if (gpu_list_has(gpus, (int)ordinal)) {
             return fail_at(&item, error, "GPU %d is in the list twice", (int)ordinal);
         }

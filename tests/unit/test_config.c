@@ -189,12 +189,10 @@ static void a_file_may_be_saved_and_typed_in_many_ways(void **state)
 
 static void one_value_serves_as_a_list(void **state)
 {
-    assert_succeeds(load("gpus: 1\nroots: /\ndatasets: {name: a, path: /, groups: 7, preload: 1}"));
-    assert_true(config->gpus.count == 1 && config->gpus.ordinals[0] == 1);
+    assert_succeeds(load("roots: /\ndatasets: {name: a, path: /, groups: 7}"));
     assert_true(config->root_count == 1 && !strcmp(config->roots[0], "/"));
     assert_int_equal(config->dataset_count, 1);
     assert_true(config->datasets->groups.count == 1 && config->datasets->groups.ids[0] == 7);
-    assert_true(gpu_list_has(&config->datasets->preload_gpus, 1));
 }
 
 static void booleans_have_their_usual_spellings(void **state)
@@ -291,6 +289,11 @@ static void a_bad_value_is_named_with_its_full_key(void **state)
     assert_refused("threads: [1]", ":1: threads: one value is needed, not a list");
     assert_refused("gpus: 0, 1",
                    ":1: gpus: '0, 1' is not a whole number from 0 to 63; list GPUs like [0, 1]");
+    assert_refused("gpus: 2",
+                   ":1: gpus: 2 could be a count or one GPU's number; list GPUs like [0, 1]");
+    assert_refused(DATASET "    preload: 1",
+                   ":4: datasets[0].preload: 1 could be a count or one GPU's number; list GPUs "
+                   "like [0, 1], or write true for host memory");
     assert_refused("gpus: [1, 1]", ":1: gpus[1]: GPU 1 is in the list twice");
     assert_refused("roots:\n- /\n- ~/a", ":3: roots[1]: '~/a' is not an absolute path; ~ and "
                                          "variables are not expanded, so write it in full");
