@@ -107,7 +107,7 @@ static bool settle_sources(struct catalog *catalog, size_t unlabelled, struct er
     if (format->choose) {
         return format->choose(catalog, error);
     }
-    if (!has_file_samples && !shards_keep_split(catalog, false, error)) {
+    if (!has_file_samples && !shards_choose(catalog, false, error)) {
         return false;
     }
     return format == &format_images || pairs_add_seconds(catalog, NULL, error);
@@ -144,7 +144,7 @@ static bool list_stores(const struct walk *walk, const char *first, struct error
         }
     }
     catalog_forget_classes(catalog);
-    return shards_keep_split(catalog, false, error) && stores_list(catalog, error);
+    return shards_choose(catalog, false, error) && stores_list(catalog, error);
 }
 
 /* It may stand for a class on a disk that is not mounted, and then every later label shifts. */

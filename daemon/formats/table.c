@@ -28,9 +28,9 @@ FORMATS(X)
 const struct format *const formats[] = {FORMATS(X) NULL};
 #undef X
 
-#define TABLE_ADVICE                                                                            \
-    "it is a table, which the daemon does not read; in Python, gpufeed.open reads it once for " \
-    "all clients, and gpufeed.publish gives it a name that any program can open"
+#define TABLE_ADVICE                                                                         \
+    "it is a table, which the daemon does not read; in Python, gpufeed.open(path) reads it " \
+    "once for all clients, and gpufeed.publish gives it a name that any program can open"
 
 /* What comes in the place of a dataset, as after a download that went wrong. */
 static const struct {
@@ -42,6 +42,9 @@ static const struct {
     {"<!doctype html", "it is a web page; download the data again"},
     {"<html", "it is a web page; download the data again"},
     {"\x1f\x8b", "it is gzipped twice; gunzip it once"},
+    {"\3757zXZ", "it is compressed with xz; unpack it, or use gzip"},
+    {"BZh", "it is compressed with bzip2; unpack it, or use gzip"},
+    {"\x28\xb5\x2f\xfd", "it is compressed with zstd; unpack it, or use gzip"},
     {"PAR1", TABLE_ADVICE},
     {"ARROW1", TABLE_ADVICE},
 };

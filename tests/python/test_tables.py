@@ -381,3 +381,41 @@ def test_pyarrow_is_needed_only_to_read(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(gpufeed.FrameworkError, match=r'pip install "gpufeed\[tables\]"'):
         read(tmp_path / "a.csv")
+
+
+def as_every_source(frame, folder):
+    pq.write_table(pa.table(frame), folder / "frame.parquet")
+    return [frame, pa.table(frame), folder / "frame.parquet", write(folder / "a.feather", frame)]
+
+
+@pytest.mark.parametrize("ids", [[7, 3, 9], range(3)], ids=["listed", "range"])
+def test_an_index_is_no_feature(tmp_path, ids):
+    import pandas as pd
+
+    frame = pd.DataFrame({"a": [1, 2, 3], "y": [0, 1, 0]}, pd.Index(ids, name="id"))
+    for source in as_every_source(frame, tmp_path):
+        assert contents(source, label="y")["features"] == ("float32", [[1], [2], [3]])
+        if isinstance(ids, list):
+            assert contents(source)["id"] == ("int64", ids)
+            assert contents(source, ["id", "a"], label="y")["features"][1][0] == [7, 1]
+
+
+def test_periods_are_the_times_at_which_they_start(tmp_path):
+    import pandas as pd
+
+    frame = pd.DataFrame({"month": pd.PeriodIndex(["1970-02", None], freq="M")})
+    for source in as_every_source(frame, tmp_path):
+        assert contents(source) == {"month": ("float64", [31 * 86400, None])}
+    # There pandas has not told Arrow of the type.
+    code = "import sys, gpufeed; print(gpufeed.open(sys.argv[1])['month'][0])"
+    assert float(run_python(code, tmp_path / "frame.parquet")) == 31 * 86400
+
+
+def test_a_numbered_set_must_be_whole(tmp_path):
+    for number in (0, 2):
+        write(tmp_path / f"train-0000{number}-of-00003.parquet", {"a": [number]})
+    with pytest.raises(gpufeed.DataError, match=r"only 2 of the 3 shards of .*train'"):
+        gpufeed.open(tmp_path)
+    assert len(gpufeed.open(tmp_path / "*.parquet")) == 2
+    write(tmp_path / "train-00001-of-00003.parquet", {"a": [1]})
+    assert gpufeed.open(tmp_path)["a"].numpy().tolist() == [0, 1, 2]

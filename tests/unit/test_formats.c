@@ -68,8 +68,9 @@ static void the_name_explains_content_that_matches_nothing(void **state)
     assert_refused("x-ubyte.gz", ERROR_DATA,
                    "x-ubyte.gz: it is named like an idx file but does not begin like one");
     assert_refused("x.csv", ERROR_DATA,
-                   "x.csv: it is a table, which the daemon does not read; in Python, gpufeed.open "
-                   "reads it once for all clients, and gpufeed.publish gives it a name that any "
+                   "x.csv: it is a table, which the daemon does not read; in Python, "
+                   "gpufeed.open(path) reads it once for all clients, and gpufeed.publish gives it "
+                   "a name that any "
                    "program can open");
 }
 

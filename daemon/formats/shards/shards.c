@@ -133,7 +133,7 @@ static void list_splits(const struct catalog *catalog, bool is_tfds, struct erro
     }
 }
 
-bool shards_keep_split(struct catalog *catalog, bool is_tfds, struct error *error)
+static bool keep_split(struct catalog *catalog, bool is_tfds, struct error *error)
 {
     const char *option = catalog->options.split;
     const struct slice wanted =
@@ -222,5 +222,5 @@ static bool check_sets(const struct catalog *catalog, struct error *error)
 
 bool shards_choose(struct catalog *catalog, bool is_tfds, struct error *error)
 {
-    return shards_keep_split(catalog, is_tfds, error) && check_sets(catalog, error);
+    return keep_split(catalog, is_tfds, error) && check_sets(catalog, error);
 }

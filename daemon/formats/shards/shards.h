@@ -10,10 +10,8 @@ bool shards_name_is_numbered(const char *name);
 bool shards_is_named_as(const struct source *source, const struct format *format);
 
 /*
- * Keeps the sources of the split that the options name, or of the only one. With `is_tfds`, the
- * names are those of TensorFlow Datasets, "DATASET-SPLIT.tfrecord-00000-of-00004".
+ * Keeps the sources of the split that the options name, or of the only one, and refuses a numbered
+ * set that is not whole. With `is_tfds`, the names are those of TensorFlow Datasets,
+ * "DATASET-SPLIT.tfrecord-00000-of-00004".
  */
-MUST_CHECK bool shards_keep_split(struct catalog *catalog, bool is_tfds, struct error *error);
-
-/* The same, and it refuses a numbered set that is not whole. */
 MUST_CHECK bool shards_choose(struct catalog *catalog, bool is_tfds, struct error *error);

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gpufeed._tables.failures import blamed_on, check_size, shown
+from gpufeed._tables.from_pandas import column_in, index_in
 from gpufeed._tables.recognition import kind_of
 from gpufeed._tables.table import Table, check_same_names, distinct_names, features_in
 
@@ -76,11 +77,11 @@ def read_columnar(name: str, paths: list[bytes], folder: bytes | None) -> Table:
         with blamed_on(name, "the files' columns differ in type, so open them apart"):
             table = pa.concat_tables(parts, promote_options="permissive")
         return [
-            table[name]
+            column_in(table, name)
             if name in stored
             else pa.chunked_array(map(pa.repeat, partitions[name], map(len, parts)))
             for name in names
         ]
 
     names = dict.fromkeys([*stored, *partitions])
-    return Table(name, names, read, features_in(heads[0].schema))
+    return Table(name, names, read, features_in(heads[0].schema), index_in(heads[0].schema))

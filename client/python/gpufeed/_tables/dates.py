@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import re
+import warnings
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,8 @@ from gpufeed._tables.spelling import DATE
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 # As in POSIX, 69 is 1969 and 68 is 2068.
 _FIRST_SHORT_YEAR = 1969
+# Spreadsheets put 30 to 68 in the century before.
+_DISPUTED_YEAR = re.compile(r"(?![0-9]{4}).*[^0-9](3[0-9]|[45][0-9]|6[0-8])")
 
 
 class DateError(Exception):
@@ -53,6 +56,12 @@ def _midnights(days: pa.ChunkedArray, day_first: bool | None) -> pa.ChunkedArray
         raise DateError(
             pc.index(days, spellings[(best != other).argmax()]).as_py(),
             "may have the day or the month first; pass day_first=True or day_first=False",
+        )
+    if disputed := next(filter(None, map(_DISPUTED_YEAR.fullmatch, texts)), None):
+        warnings.warn(
+            f"the date {disputed[0]!r} is taken to be in 20{disputed[1]}; if 19{disputed[1]} is "
+            "meant, save the years with four digits",
+            stacklevel=2,
         )
     return pa.array(best).take(pc.index_in(days, value_set=spellings))
 

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from gpufeed._errors import ArgumentError
 from gpufeed._tables.failures import blamed_on
+from gpufeed._tables.from_pandas import column_in, index_in
 from gpufeed._tables.recognition import is_instance
 from gpufeed._tables.table import WAY_OUT, Table, distinct_names, features_in
 
@@ -43,6 +44,7 @@ def _from_pandas(frame: Any) -> Table:
         "the DataFrame",
         dict.fromkeys(names),
         lambda wanted: [_from_series(name, frame.iloc[:, places[name]]) for name in wanted],
+        index_names=names[: len(levels)],
     )
 
 
@@ -73,8 +75,13 @@ def read_frame(source: Any) -> Table:
     with blamed_on("the table", "it cannot be taken as an Arrow table"):
         stored = source if isinstance(source, pa.Table) else pa.table(source)
         features = features_in(stored.schema)
+        index = index_in(stored.schema)
     names = distinct_names(stored.column_names)
     table = stored.rename_columns(names)
     return Table(
-        "the table", dict.fromkeys(names), lambda wanted: table.select(wanted).columns, features
+        "the table",
+        dict.fromkeys(names),
+        lambda wanted: [column_in(table, name) for name in wanted],
+        features,
+        index,
     )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gpufeed._errors import DataError
 from gpufeed._tables.options import Options
 from gpufeed._tables.records import Record, extent_of, records
-from gpufeed._tables.spelling import NUMBER, is_value
+from gpufeed._tables.spelling import DATE, NUMBER, is_value
 from gpufeed._tables.titles import is_title, names_over_values, names_under_prose, skip_advice
 
 ROWS_LOOKED_AT = 100
@@ -17,6 +17,7 @@ _CELLS_LOOKED_AT = 5_000
 _SEPARATORS = "\t;|,"
 _SEPARATOR_LINE = re.compile(rb'"?sep=([\t -~])"?[\t,;]*[\r\n]', re.IGNORECASE)
 _NUMBERS = {mark: re.compile(pattern) for mark, pattern in NUMBER.items()}
+_DATE = re.compile(DATE)
 _YEARS = range(1800, 2200)
 
 
@@ -87,13 +88,39 @@ def _counts_up(cells: list[str]) -> bool:
     return steps == {1} or (len(cells) > 2 and len(steps) == 1 and min(steps) > 0)
 
 
-def _rises(cells: list[str]) -> bool:
-    """As the wavelengths above a table of spectra do, and a row of data seldom does."""
+def _is_in_order(cells: list[str]) -> bool:
+    """As the wavelengths above a table of spectra are, and a row of data seldom is."""
     try:
         numbers = [float(cell.replace(",", ".")) for cell in cells]
     except ValueError:
         return False
-    return len(numbers) > 4 and all(low < high for low, high in itertools.pairwise(numbers))
+    rising = sorted(set(numbers))
+    return len(numbers) > 4 and numbers in (rising, rising[::-1])
+
+
+def _is_whole(cell: str) -> bool:
+    return cell.lstrip("-").isdecimal()
+
+
+def _is_year(cell: str) -> bool:
+    return len(cell) == 4 and cell.isdecimal() and int(cell) in _YEARS
+
+
+def _stands_out(top: list[str], columns: list[list[str]]) -> bool:
+    """Whether numbers that differ, as names do, are mostly of a kind that their columns lack."""
+    unlike = sum(
+        len(column) > 2
+        and any(
+            is_kind(cell) and not any(map(is_kind, column)) for is_kind in (_is_whole, _is_year)
+        )
+        for cell, column in zip(top, columns, strict=True)
+    )
+    return unlike > 1 and 2 * min(unlike, len(set(top))) > len(top)
+
+
+def _could_be_in(cell: str, column: list[str]) -> bool:
+    """A date above numbers is their name."""
+    return is_value(cell) and (not _DATE.match(cell) or any(map(_DATE.match, column)))
 
 
 class _Evidence(NamedTuple):
@@ -112,7 +139,9 @@ def _weigh(top: list[str], body: list[list[str]], gaps: set[str]) -> _Evidence:
         for place, column in enumerate(columns)
         if top[place] and 2 * sum(map(is_value, column[:20])) > len(column[:20])
     ]
-    values = [place for place in typed if is_value(top[place]) or top[place] in gaps]
+    values = [
+        place for place in typed if _could_be_in(top[place], columns[place]) or top[place] in gaps
+    ]
     names = len(typed) - len(values)
     if names > len(values):
         return _Evidence(True, is_plain=True)
@@ -123,13 +152,18 @@ def _weigh(top: list[str], body: list[list[str]], gaps: set[str]) -> _Evidence:
 
     numbers = [top[place] for place in values]
     below = [columns[place][0] for place in values]
-    has_fractions = not any(cell.lstrip("-").isdigit() for cell in below)
+    has_fractions = not any(map(_is_whole, below))
     if _counts_up(numbers) and not _counts_up(below):
         is_named = int(numbers[0]) in _YEARS or (numbers[0] == "0" and has_fractions)
         return _Evidence(True if names or is_named or not top[0] else None, is_plain=True)
     # pandas names a lone series 0.
     is_series = top == ["0"] and has_fractions
-    is_doubtful = names or is_series or (_rises(numbers) and not _rises(below))
+    is_doubtful = (
+        names
+        or is_series
+        or (_is_in_order(numbers) and not _is_in_order(below))
+        or _stands_out(numbers, [columns[place] for place in values])
+    )
     return _Evidence(None if is_doubtful else False)
 
 

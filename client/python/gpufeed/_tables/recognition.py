@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from gpufeed._errors import ArgumentError, DataError
 PARTITION_DEPTH_MAX = 16
 
 _KINDS = {
-    "csv": re.compile(rb"\.[ct]sv(\.(gz|bz2|zst|lz4|zip))?\Z", re.IGNORECASE),
+    "csv": re.compile(rb"\.[ct]sv(\.(gz|bz2|zst|lz4|xz|zip))?\Z", re.IGNORECASE),
     "parquet": re.compile(rb"\.(parquet|parq|pq)\Z", re.IGNORECASE),
     "arrow": re.compile(rb"\.(arrows?|feather|ipc)\Z", re.IGNORECASE),
 }
@@ -23,6 +24,7 @@ _BEGINNINGS = {
 }
 # What Spark, Dask and people leave beside tables.
 _BYSTANDER = re.compile(rb"[._].*|readme.*|licen[cs]e.*|.*\.(json|md|ya?ml)", re.IGNORECASE)
+_SHARD = re.compile(rb"(.*?)[-_.]?[0-9]{1,9}-of-([0-9]{1,9})[^/]*", re.DOTALL)
 # A word of a name, as in "train-0", "iris_test" or "irisTestSet".
 _SPLIT = re.compile(
     rb"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
@@ -140,7 +142,19 @@ def files_of(source: bytes | Sequence[bytes]) -> list[bytes]:
             f"{folder!r} holds the splits {splits}{others}; open one, as in {pattern!r}, or give "
             "a list of the files to join"
         )
+    _check_sets(paths)
     return paths
+
+
+def _check_sets(paths: Sequence[bytes]) -> None:
+    """A download that was interrupted leaves some of a numbered set."""
+    shards = filter(None, map(_SHARD.fullmatch, paths))
+    for (name, total), count in Counter((shard[1], int(shard[2])) for shard in shards).items():
+        if count < total:
+            raise DataError(
+                f"there are only {count} of the {total} shards of {os.fsdecode(name)!r}; fetch the "
+                "rest, or name the files with a pattern"
+            )
 
 
 def _saved_files(folder: bytes) -> list[bytes]:

@@ -31,6 +31,7 @@ _COMPRESSIONS = {
 _OTHER_FORMATS = {
     b"PK\3\4": "an Excel workbook or a zip file that is not of one CSV file; save or unpack one",
     b"\xd0\xcf\x11\xe0": "an Excel workbook, not CSV",
+    b"\xfd7zXZ": "compressed with xz, which is not read; unpack it, or use gzip or zstd",
     b"PAR1\x15": "a compressed Parquet file; unpack it",
     b"version https://git-lfs": "a Git LFS pointer, not CSV",
     b"<!DOCTYPE": "a web page, not CSV",

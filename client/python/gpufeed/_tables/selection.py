@@ -167,7 +167,8 @@ def select(source: Any, fields: Mapping[str, str] | None, options: Options) -> d
     if options.label is None:
         chosen = _named(table, fields or {name: name for name in everything}, classes)
     else:
-        others = list(fields.values()) if fields and names_columns else everything
+        usual = [name for name in everything if name not in table.index_names]
+        others = list(fields.values()) if fields and names_columns else usual
         has_features = not fields or set(fields.values()) != {"label"}
         chosen = _labelled(table, options.label, others, has_features, classes)
     if isinstance(options.classes, tuple):

@@ -24,6 +24,8 @@ class Table(NamedTuple):
     read: Callable[[list[str]], list[pa.ChunkedArray]]
     features: Mapping[str, Any] = {}
     """Hugging Face's account of the columns, as in its JSON."""
+    index_names: Collection[str] = ()
+    """The columns that are pandas' index, which names rows and so is no feature."""
 
 
 def distinct_names(given: Iterable[object]) -> list[str]:
