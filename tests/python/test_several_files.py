@@ -7,9 +7,19 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import gpufeed
-from support import assert_same, assert_says, assert_serves, epoch, noise, save_scenes
+from support import (
+    assert_same,
+    assert_says,
+    assert_serves,
+    epoch,
+    noise,
+    save_jpeg,
+    save_scenes,
+    scene,
+)
 
 
 def save_gzipped(path, array):
@@ -288,3 +298,40 @@ def test_a_stray_picture_among_arrays_is_pointed_out(tmp_path):
         np.save(tmp_path / name, [1])
     with pytest.warns(UserWarning, match="not for its 2 files such as 'a.npy'"):
         gpufeed.open(tmp_path)
+
+
+def test_a_numbered_set_of_arrays_must_be_whole(tmp_path):
+    for number in (0, 2):
+        np.save(tmp_path / f"train-0000{number}-of-00003.npy", [number])
+    with pytest.raises(gpufeed.DataError, match="only 2 of the 3 shards of 'train'"):
+        gpufeed.open(tmp_path)
+    assert len(gpufeed.open(tmp_path / "*.npy")) == 2
+
+
+@pytest.mark.parametrize(
+    "names", [["cat/2.jpg", "dog/1.jpg"], ["scan.jpg", "scan.left.jpg"]], ids=["folders", "dots"]
+)
+def test_stems_pair_however_they_sort(tmp_path, names):
+    (tmp_path / "masks").mkdir()
+    for number, name in enumerate(names):
+        path = save_jpeg(tmp_path / "images" / name, scene(8, 8))
+        Image.new("L", (8, 8), number).save(tmp_path / "masks" / f"{path.stem}.png")
+    masks = gpufeed.open(tmp_path / "masks", mode="native")
+    pairs = gpufeed.open({"image": tmp_path / "images", "mask": masks})
+    assert list(pairs.names) == [str(tmp_path / "images" / name) for name in names]
+    assert pairs["mask"].numpy()[:, 0, 0].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("labels", [["E.coli", "pug"], ["001.ak47", "002.Laysan_Albatross"]])
+def test_a_label_may_have_a_dot(tmp_path, labels):
+    paths = save_scenes(tmp_path, 2, 8, 8)
+    assert gpufeed.open({"image": paths, "label": labels}).classes == labels
+    with pytest.raises(gpufeed.NotFoundError, match=r"gone\.png"):
+        gpufeed.open({"image": paths, "mask": ["gone.png", "lost.png"]})
+
+
+@pytest.mark.parametrize(("head", "kind"), [(b"\xfd7zXZ\0", "xz"), (b"BZh91AY&SY", "bzip2")])
+def test_a_compression_that_is_not_read_is_named(tmp_path, head, kind):
+    (tmp_path / "shard").write_bytes(head + bytes(100))
+    with pytest.raises(gpufeed.DataError, match=f"compressed with {kind}; unpack it"):
+        gpufeed.open(tmp_path / "shard")

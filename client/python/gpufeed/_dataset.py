@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
@@ -43,6 +43,8 @@ class Dataset:
         self._extremes: dict[str, tuple[Any, Any]] = {}
         self._device: str | None = None
         self._is_sorted = False
+        self._relist: Callable[[list[str]], Dataset] | None = None
+        """Opens files as this one's were opened."""
         (
             self._name,
             length,

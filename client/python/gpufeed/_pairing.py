@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -16,6 +17,12 @@ from gpufeed._foreign import Codes
 from gpufeed._paths import PATH, is_path_list
 
 _WAY_OUT = "rename the files, or give lists of them, which pair by position"
+# A file that is missing must be reported, and not taken for a label.
+_DATA_FILE = re.compile(
+    r"\.(jpe?g|png|webp|bmp|tiff?|p[bgnp]m|np[yz]|nii|hdr|gz|h5|hdf5?|nc|mat|zarr|tar|tgz|bin"
+    r"|tfrec\w*|safetensors|[ct]sv|parquet|arrow|feather)\Z|[*?{]",
+    re.IGNORECASE,
+)
 
 
 class Member(NamedTuple):
@@ -27,12 +34,15 @@ class Member(NamedTuple):
 
 
 def is_file_list(value: Any) -> bool:
-    """Strings may be paths or labels. A label has no extension, or one such as the 5 of "0.5"."""
+    """Strings may be paths or labels, and a label may have a dot, as "E.coli" does."""
     first = next(iter(value), None) if is_path_list(value) else None
     if not isinstance(first, PATH):
         return False
     path = os.fsdecode(first)
-    return os.path.splitext(path)[1][1:2].isalpha() or ("/" in path and os.path.exists(path))
+    has_extension = os.path.splitext(path)[1][1:2].isalpha()
+    if os.path.lexists(os.path.expanduser(path)):
+        return has_extension or "/" in path
+    return has_extension and ("/" in path or bool(_DATA_FILE.search(path)))
 
 
 def _texts(field: Field) -> list[str]:
@@ -72,30 +82,40 @@ def _keys(paths: Sequence[str]) -> list[tuple[str, str]]:
     ]
 
 
-def _check_names(first: Member, second: Member) -> None:
+def _beside(first: Member, second: Member) -> Member:
+    """The second, with its samples in the order of the first's."""
     both = f"fields {first.name!r} and {second.name!r} pair by name"
     if not (first.dataset._has_names and second.dataset._has_names):
         if first.dataset._shards != second.dataset._shards:
             raise DataError(f"{both}, but their files' stems or counts of rows differ; {_WAY_OUT}")
-        return
-    names = [list(member.dataset.names or ()) for member in (first, second)]
-    keys = list(map(_keys, names))
+        return second
+    names, other_names = (list(member.dataset.names or ()) for member in (first, second))
+    sides = [_keys(names), _keys(other_names)]
     # Masks often lie in one folder, for images that lie in many.
-    parts = 2 if all(any(folder for _, folder in side) for side in keys) else 1
-    for one, other, key, other_key in zip(*names, *keys, strict=False):
-        if key[:parts] != other_key[:parts]:
+    parts = 2 if all(any(folder for _, folder in side) for side in sides) else 1
+    keys, other_keys = ([key[:parts] for key in side] for side in sides)
+
+    # Folders and extensions take part in sorting, so the same stems can fall in another order.
+    paths = dict(zip(other_keys, other_names, strict=True))
+    is_reordered = keys != other_keys and sorted(keys) == sorted(other_keys) == sorted(paths)
+    # A list has no folders to give labels, and a shard's keys are no files.
+    relist = second.dataset._relist if second.field != "label" else None
+    if is_reordered and relist and os.path.isfile(other_names[0]):
+        return second._replace(dataset=relist([paths[key] for key in keys]))
+    for one, other, key, other_key in zip(names, other_names, keys, other_keys, strict=False):
+        if key != other_key:
             raise DataError(f"{both}, but {one!r} falls beside {other!r}; {_WAY_OUT}")
+    return second
 
 
-def check_pairing(members: list[Member]) -> None:
+def paired(members: list[Member]) -> list[Member]:
     first = next((member for member in members if member.is_sorted), None)
     if first is None or len(first.dataset) == 1:
-        return
+        return members
     for member in members:
         if not member.is_sorted:
             raise ArgumentError(
                 f"field {first.name!r} is in sorted order, which need not be that of field "
                 f"{member.name!r}; give {first.name!r} as a list of files in the same order"
             )
-        if member is not first:
-            _check_names(first, member)
+    return [member if member is first else _beside(first, member) for member in members]

@@ -29,7 +29,7 @@ from gpufeed._dataset import Dataset
 from gpufeed._errors import ArgumentError, NotFoundError, printable
 from gpufeed._field import Field
 from gpufeed._foreign import is_array, locate
-from gpufeed._pairing import Member, as_labels, check_pairing, is_file_list, paths_or_value
+from gpufeed._pairing import Member, as_labels, is_file_list, paired, paths_or_value
 from gpufeed._paths import PATH, Target, expand, target_of
 from gpufeed._tables import columns, is_table
 from gpufeed._tables.sharing import drop_shared, open_shared, table_files
@@ -262,7 +262,15 @@ def _open_files(
         handle = open_table(target, matches) if is_table(matches) else open_in_daemon(matches)
     dataset = Dataset(daemon, handle, device)
     dataset._is_sorted = isinstance(source, PATH)
+    unlabelled = {name: value for name, value in options.items() if name != "classes"}
+    dataset._relist = functools.partial(_relist, daemon.socket, selection, device, unlabelled)
     return dataset
+
+
+def _relist(
+    socket: str, selection: Selection, device: str | None, options: Options, paths: list[str]
+) -> Dataset:
+    return _open_files(connect(socket), paths, selection, device, options)
 
 
 # ---- Dicts ----
@@ -335,7 +343,7 @@ def _join(
     if options and not any(map(_is_files, source.values())):
         raise ArgumentError(f"the option {next(iter(options))!r} applies to nothing in the dict")
     members = [_member(daemon, name, value, device, options) for name, value in source.items()]
-    check_pairing(members)
+    members = paired(members)
     # Arrays that are on a GPU settle the device, as they do for `publish`.
     device = device or next(filter(None, (item.dataset._wanted_device for item in members)), None)
     parts = tuple(
