@@ -300,6 +300,26 @@ def test_steps_that_write_in_place_change_no_source(dataset, framework):
     assert_same(own, X)
 
 
+@pytest.mark.parametrize("framework", [None, "torch"])
+def test_a_fold_of_a_field_that_can_have_no_view(start_daemon, tmp_path, device, framework):
+    values = np.arange(20_000 * 512, dtype=np.float32).reshape(20_000, 512)
+    np.save(tmp_path / "large.npy", values)
+    start_daemon("--host-memory", "32MiB", "--device-memory", "32MiB")
+    field = gpufeed.open(tmp_path / "large.npy", device=device)["data"]
+    with pytest.raises(gpufeed.ViewError):
+        field.__dlpack__()
+    rows = np.random.default_rng(0).integers(len(values), size=5000)
+    fold = ToDevice(framework).fit_transform(field[rows])
+    assert_same(np.float32(fold.tolist()), values[rows])
+
+
+def test_saved_steps_name_only_public_modules():
+    for step in (ToDevice(), KerasClassifier(), KerasRegressor()):
+        saved = pickle.dumps(step)
+        assert b"gpufeed.sklearn._" not in saved
+        assert type(pickle.loads(saved)) is type(step)
+
+
 def test_bad_input_to_to_device(dataset, device):
     with sklearn.config_context(array_api_dispatch=False):
         with pytest.raises(gpufeed.ArgumentError) as caught:

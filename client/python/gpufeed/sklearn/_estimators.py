@@ -148,6 +148,9 @@ class _Fed:
 class KerasClassifier(_Fed, wrappers.KerasClassifier):
     """SciKeras's classifier, whose X may also be `ds[name]` or an array on the GPU."""
 
+    # A saved pipeline names it, so it must be public.
+    __module__ = "gpufeed.sklearn"
+
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, **options: Any
     ) -> Any:
@@ -157,3 +160,5 @@ class KerasClassifier(_Fed, wrappers.KerasClassifier):
 
 class KerasRegressor(_Fed, wrappers.KerasRegressor):
     """SciKeras's regressor, whose X may also be `ds[name]` or an array on the GPU."""
+
+    __module__ = "gpufeed.sklearn"

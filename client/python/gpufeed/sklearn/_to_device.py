@@ -12,9 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 from gpufeed import _core
 from gpufeed._array import DLPACK_CUDA
 from gpufeed._checks import find_device, require
-from gpufeed._errors import ArgumentError
+from gpufeed._errors import ArgumentError, ViewError
 from gpufeed._field import Field
 from gpufeed._rows import as_array
+
+_BATCH_BYTES = 8 << 20
+_BATCH_SIZE_MAX = 4096
 
 
 class ToDevice(TransformerMixin, BaseEstimator):
@@ -27,6 +30,9 @@ class ToDevice(TransformerMixin, BaseEstimator):
         framework: "cupy", "torch" or "numpy". By default CuPy on a GPU, and NumPy on the CPU.
         dtype: The name of a type to convert to. scikit-learn's steps turn integers into float64.
     """
+
+    # A saved pipeline names it, so it must be public.
+    __module__ = "gpufeed.sklearn"
 
     def __init__(self, framework: str | None = None, dtype: str | None = None) -> None:
         self.framework = framework
@@ -73,10 +79,30 @@ class ToDevice(TransformerMixin, BaseEstimator):
                 f"X is on {field.device}, but the pipeline was fitted on {self.device_}; open the "
                 f'dataset with device="{self.device_}"'
             )
-        whole = xp.from_dlpack(field._whole())
+        try:
+            whole = xp.from_dlpack(field._whole()._view())
+        except ViewError:
+            return self._gather_by_loader(field, xp, place)
         rows = whole[xp.asarray(as_array(field._rows), **place)]
         kind, ordinal = field.__dlpack_device__()
         if kind == DLPACK_CUDA:
             # The view is unmapped on return, so the kernel that reads it must have ended.
             _core.wait(ordinal)
+        return rows
+
+    def _gather_by_loader(self, field: Field, xp: Any, place: dict[str, str]) -> Any:
+        """The same copy, for a user who may have no view or a field that the device cannot hold."""
+        if None in field.shape:
+            raise ArgumentError(
+                f"the samples of field {field.name!r} may differ in shape, so they are not "
+                "features; use a loader that makes them one size, or numpy()"
+            )
+        size = min(max(_BATCH_BYTES // max(field[0].nbytes, 1), 1), _BATCH_SIZE_MAX)
+        fold = field.dataset._with_rows(field._rows)
+        with fold.loader(
+            size, shuffle=False, fields=[field.name], framework=self.framework_
+        ) as loader:
+            rows = xp.empty(field.shape, dtype=loader.peek()[field.name].dtype, **place)
+            for number, batch in enumerate(loader):
+                rows[number * size : (number + 1) * size] = batch[field.name]
         return rows
