@@ -8,6 +8,17 @@
 #include <string.h>
 #include <unistd.h>
 
+/* Lists are written so in Python and in the configuration, and so in the daemon's advice. */
+static char *without_brackets(char *list)
+{
+    size_t length = list ? strlen(list) : 0;
+    if (length < 2 || list[0] != '[' || list[length - 1] != ']') {
+        return list;
+    }
+    list[length - 1] = '\0';
+    return list + 1;
+}
+
 static void add_fields(gf_open_options *options, char *names)
 {
     gf_selection *fields = (gf_selection *)options->fields;
@@ -19,9 +30,10 @@ static void add_fields(gf_open_options *options, char *names)
 static void add_option(gf_open_options *options, const char *name, char *values)
 {
     gf_option *list = (gf_option *)options->options;
+    const bool is_list = !strcmp(name, "classes");
+    values = is_list ? without_brackets(values) : values;
     while (values) {
-        const char *separators = strcmp(name, "classes") ? "" : ",";
-        list[options->option_count++] = (gf_option){name, strsep(&values, separators)};
+        list[options->option_count++] = (gf_option){name, strsep(&values, is_list ? "," : "")};
     }
 }
 
@@ -32,7 +44,7 @@ static void parse_option(struct source_arguments *arguments, char *option)
     if (!strcmp(name, "device")) {
         arguments->device = option;
     } else if (!strcmp(name, "fields")) {
-        add_fields(&arguments->options, option);
+        add_fields(&arguments->options, without_brackets(option));
     } else {
         add_option(&arguments->options, name, option);
     }

@@ -148,7 +148,12 @@ static bool refuse_unequal(const struct group *group, size_t field, const struct
 {
     error_set(error, ERROR_INVALID, "its shape is %s, but others in its batch have %s; ",
               shape_text(shape).text, shape_text(common).text);
-    if (!recipe_has_images(&group->plan->recipes[field])) {
+    if (group->plan->glance) {
+        error_append(
+            error,
+            "index the samples of field '%s' one by one, or use a loader with Resize or a crop",
+            group->plan->names[field]);
+    } else if (!recipe_has_images(&group->plan->recipes[field])) {
         error_append(
             error,
             "make field '%s' one size with RandomCrop or CenterCrop, or use a batch_size of 1",

@@ -88,6 +88,11 @@ static bool add_entry(struct catalog *catalog, const char *path, const struct st
     if (!catalog->file_count) {
         catalog->folder_format = store;
     }
+    if (!catalog->folder_format && !store && S_ISDIR(status->st_mode)) {
+        return fail(error, ERROR_DATA,
+                    "it is a folder, and a list or a pattern takes files; for a class in each "
+                    "folder, open the one above them");
+    }
     if (!catalog->folder_format) {
         return (!store || fail(error, ERROR_DATA, "it is %s, but the list begins with a file",
                                store->description)) &&

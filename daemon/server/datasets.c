@@ -118,9 +118,17 @@ static bool add_selected(struct table *table, const char *name, const struct fou
 static bool select_fields(struct table *table, const struct found *source,
                           Gpufeed__Selection *const *fields, size_t count, struct error *error)
 {
-    if (!source->window && !strcmp(source->dataset->catalog->format, "tokens")) {
+    const struct catalog *catalog = source->dataset->catalog;
+    if (!source->window && !strcmp(catalog->format, "tokens")) {
         return fail(error, ERROR_INVALID,
                     "%s: it holds tokens; say how many make a sample, as in window=1024",
+                    source->dataset->name);
+    }
+    if (source->window && !count && catalog->field_count > 1 &&
+        !catalog_find_field(catalog, "tokens")) {
+        return fail(error, ERROR_INVALID,
+                    "%s: window= is for tokens, and there is no field 'tokens'; leave it out, or "
+                    "say which holds them with fields=[...]",
                     source->dataset->name);
     }
     if (!count) {

@@ -100,7 +100,7 @@ def twin(step):
         arguments["interpolation"] = InterpolationMode(step.interpolation)
     if isinstance(step, T.Compose | T.RandomApply):
         arguments["transforms"] = list(map(twin, step.transforms))
-    return getattr(v2, step.name)(**arguments)
+    return getattr(v2, type(step).__name__)(**arguments)
 
 
 def through_torch(transform, image):

@@ -146,7 +146,7 @@ def test_a_bad_option_of_a_loader(dataset, options, phrase):
         ("label", [T.OneHot(2**21)], "num_classes must be from 1 to"),
         ("label", [T.OneHot(10, smoothing=1)], "less than 1"),
     ],
-    ids=lambda value: value[-1].name if isinstance(value, list) else "",
+    ids=lambda value: type(value[-1]).__name__ if isinstance(value, list) else "",
 )
 def test_a_transform_that_does_not_fit(dataset, field, chain, phrase):
     with pytest.raises(gpufeed.ArgumentError) as caught:

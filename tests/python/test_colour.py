@@ -302,7 +302,7 @@ def test_erased_boxes_are_distributed_as_torchvisions(publish, arguments):
         T.RandomErasing(0.1),
         T.RandomApply([T.Grayscale(3)]),
     ],
-    ids=lambda step: f"{step.name}-{step.p}",
+    ids=lambda step: f"{type(step).__name__}-{step.p}",
 )
 def test_steps_come_with_their_probability(publish, step):
     image = noise((12, 12, 3))

@@ -6,6 +6,7 @@ test_golden.py has the loader state, the order of samples and the random choices
 import contextlib
 import io
 import json
+import pickle
 import re
 import shutil
 import signal
@@ -21,6 +22,7 @@ from google.protobuf import descriptor_pb2, message_factory
 
 import gpufeed
 import kept_cache
+import saved
 import surface
 from generated import PROTO
 from manager import Manager
@@ -278,6 +280,33 @@ def test_a_kept_cache_is_taken_over(manager, tmp_path, archive):
             status = json.loads(Daemon.command(manager, "status", "--json"))
         (entry,) = (entry for entry in status["datasets"] if entry["name"] == str(source))
         assert entry["bytes_read"] == 0 or entry["folder_bytes"], source
+
+
+# ---- What is saved beside a model ----
+
+
+@pytest.fixture(params=fixtures("saved-*.tar.xz"), ids=lambda path: path.name)
+def saved_folder(request, tmp_path):
+    subprocess.run(["tar", "xf", request.param, "-C", tmp_path], check=True)
+    return tmp_path
+
+
+def test_a_saved_state_goes_on_in_each_kind_of_source(saved_folder):
+    cases = json.loads((saved_folder / "states.json").read_text())
+    assert cases
+    for case in cases:
+        with saved.loader_for(case["source"], case["options"], saved_folder) as loader:
+            loader.load_state_dict(case["state"])
+            assert saved.indices(loader) == case["rest"], case
+
+
+def test_saved_objects_load(saved_folder):
+    content = (saved_folder / "objects.pickle").read_bytes()
+    assert not re.search(rb"gpufeed[.a-z]*\._", content)
+    old, new = pickle.loads(content), saved.objects()
+    assert (old["chain"], old["field"]) == (new["chain"], new["field"])
+    np.testing.assert_allclose(old["stats"].mean, saved.ROWS.mean(axis=0), rtol=1e-6)
+    assert_same(old["step"].transform(saved.ROWS), saved.ROWS.astype("float32"))
 
 
 # ---- The public surface ----

@@ -1,5 +1,6 @@
 """What new users write, by habit or by a slip, gets a message with the cause and the way out."""
 
+import json
 import pickle
 import signal
 import warnings
@@ -44,6 +45,12 @@ def attempt(code, ds, error):
         ("ds.loader(2, num_workers=4)", "no 'num_workers'", "leave it out"),
         ("ds.loader(2, sampler=None)", "no 'sampler'", 'shard="auto"'),
         ("ds.loader(2, collate_fn=print)", "no 'collate_fn'", "loader.map"),
+        ("ds.loader(2, fields={'image': 'label'})", "does not rename", "open(fields="),
+        (
+            "class Small(T.Resize): ...\nds.loader(2, transforms={'image': [Small(2)]})",
+            "not one of gpufeed.transforms",
+            "loader.map",
+        ),
         ("ds.loader(2, shufle=True)", "no 'shufle'", "it takes batch_size, shuffle, seed"),
         ("ds.loader(2, shuffle='False')", "not 'False'", "shuffle must be True or False"),
         ("ds.loader(2, shuffle=None)", "not None", "shuffle must be True or False"),
@@ -188,3 +195,26 @@ def test_a_loader_that_two_threads_share(ds, daemon):
         finally:
             daemon.process.send_signal(signal.SIGCONT)
     assert len(batch.result().indices) == 2
+
+
+def test_a_transform_that_is_called_says_where_it_goes():
+    with pytest.raises(AttributeError, match=r"runs in the daemon.*transforms="):
+        T.Resize(2)(IMAGES[0])
+
+
+def test_mistakes_with_a_folder_of_images(tmp_path):
+    save_scenes(tmp_path / "cat", 1, 8, 8)
+    save_scenes(tmp_path / "dog", 1, 8, 16)
+    with pytest.raises(gpufeed.DataError, match=r"cat: it is a folder.*open the one above"):
+        gpufeed.open(tmp_path / "*")
+    with pytest.raises(gpufeed.ArgumentError, match=r"field 'image' one by one"):
+        gpufeed.open(tmp_path)["image"].numpy()
+    with pytest.raises(gpufeed.ArgumentError, match=r"window= is for tokens"):
+        gpufeed.open(tmp_path, window=3)
+
+
+@pytest.mark.parametrize("spelling", ["fields=x,y", "fields=[x,y]"])
+def test_a_list_on_the_command_line_may_have_brackets(daemon, tmp_path, spelling):
+    np.savez(tmp_path / "all.npz", x=IMAGES, y=np.arange(6), z=np.arange(2))
+    report = daemon.command("inspect", tmp_path / "all.npz", "--option", spelling, "--json")
+    assert [field["name"] for field in json.loads(report)["fields"]] == ["x", "y"]

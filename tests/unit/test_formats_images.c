@@ -258,7 +258,8 @@ static void a_list_names_the_entry_at_fault(void **state)
     (void)state;
     static char *const cases[][2] = {
         {"gone.jpg", "gone.jpg: cannot open it: No such file or directory"},
-        {"d", "d: it is a folder, not a regular file"},
+        {"d", "d: it is a folder, and a list or a pattern takes files; for a class in each folder, "
+              "open the one above them"},
     };
     TOUCH("d/a.jpg", "x.npy");
     for (size_t index = 0; index < COUNT_OF(cases); index++) {

@@ -34,6 +34,7 @@ from gpufeed._errors import (
 from gpufeed._field import Field
 from gpufeed._loader import Loader
 from gpufeed._sources import drop, open, publish
+from gpufeed._statistics import Stats
 
 __all__ = [
     "AccessError",
@@ -55,6 +56,7 @@ __all__ = [
     "NotFoundError",
     "OperatingSystemError",
     "SampleIndexError",
+    "Stats",
     "ViewError",
     "__version__",
     "drop",
@@ -62,6 +64,9 @@ __all__ = [
     "publish",
     "transforms",
 ]
+
+# A pickle names its classes' modules, and these may be in a checkpoint.
+FieldInfo.__module__ = Stats.__module__ = __name__
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -128,7 +128,7 @@ def _for_field(dataset: Dataset, transform: Transform, field: str, is_mask: bool
     values = _values(transform)
     for key, value in values.items():
         if key in ("fill", "dtype") and isinstance(value, Mapping):
-            values[key] = _pick(dataset, field, f"{transform.name}: {key}", value)
+            values[key] = _pick(dataset, field, f"{type(transform).__name__}: {key}", value)
         elif key == "fill" and is_mask and np.size(value) > 1:
             # A colour is no label.
             values[key] = 0
@@ -140,9 +140,11 @@ def _for_field(dataset: Dataset, transform: Transform, field: str, is_mask: bool
 
 def _links(dataset: Dataset, field: str, leader: str, chain: Any) -> Iterator[Link]:
     for transform in chain if isinstance(chain, list | tuple) else [chain]:
-        if not isinstance(transform, Transform):
+        # The daemon would run nothing that a user's subclass adds.
+        is_ours = type(transform).__module__.startswith("gpufeed.")
+        if not (isinstance(transform, Transform) and is_ours):
             raise ArgumentError(f"field {field!r}: {_foreign(transform)}")
-        name = transform.name
+        name = type(transform).__name__
         if isinstance(transform, Compose | RandomApply):
             inner = list(_links(dataset, field, leader, transform.transforms))
             if inner and isinstance(transform, RandomApply):

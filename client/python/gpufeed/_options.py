@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
 from gpufeed._chains import Link, Mixes, Transforms, chain_links, check_labels, mix_links
@@ -106,6 +106,8 @@ def _shard(shard: Shard) -> tuple[int, int]:
 
 
 def _fields(dataset: Dataset, fields: Sequence[str] | None) -> tuple[bytes, ...]:
+    if isinstance(fields, Mapping) and any(isinstance(value, str) for value in fields.values()):
+        raise ArgumentError("a loader does not rename fields; use open(fields={new: stored})")
     return tuple(
         map(dataset._check_field, dataset.fields if fields is None else field_names(fields))
     )

@@ -63,9 +63,12 @@ if not TYPE_CHECKING:
 class Transform:
     """The base of all transforms. Each only describes work, which the daemon checks and does."""
 
-    @property
-    def name(self) -> str:
-        return type(self).__name__
+
+_advice.explain_attributes(
+    Transform,
+    "a transform",
+    {"__call__": 'it runs in the daemon, so give it to ds.loader as transforms={"image": [...]}'},
+)
 
 
 # ---- Geometry ----
