@@ -151,7 +151,7 @@ def test_a_bad_option_of_a_loader(dataset, options, phrase):
 def test_a_transform_that_does_not_fit(dataset, field, chain, phrase):
     with pytest.raises(gpufeed.ArgumentError) as caught:
         dataset.loader(2, transforms={field: chain})
-    assert_says(caught, f"field '{field}'", chain[-1].name, phrase)
+    assert_says(caught, f"field '{field}'", type(chain[-1]).__name__, phrase)
 
 
 DEEP = [T.CenterCrop(2**24), T.Reshape((1, 1, -1))]
@@ -176,7 +176,7 @@ def nested(depth):
         ("volume", [T.CenterCrop(2**24)], "limit"),
         ("volume", [T.Pad(20), T.OneHot(2**20)], "limit"),
     ],
-    ids=lambda value: value[-1].name if isinstance(value, list) else "",
+    ids=lambda value: type(value[-1]).__name__ if isinstance(value, list) else "",
 )
 def test_a_chain_past_the_limits(dataset, field, chain, phrase):
     with pytest.raises(gpufeed.ArgumentError) as caught:
