@@ -423,6 +423,9 @@ def test_each_user_has_limits(site):
     def publications():
         return until_refused(lambda number: gpufeed.publish(str(number), zeros, device="cpu"))
 
+    def publish(data):
+        gpufeed.publish("x", data, device="cpu")
+
     made, message = as_user(MEMBER, until_refused, lambda _: _core.connect(b"", b""))
     assert (made, "limits.connections" in message) == (20, True)
     made, message = as_user(VIEWER, loaders)
@@ -432,9 +435,9 @@ def test_each_user_has_limits(site):
     assert (made, "limits.published_memory" in message) == (2, True)
     assert "past the limit of 64" in str(as_user(VIEWER, count, [site.public / "x.jpg"] * 5000))
     tiny = {str(number): np.zeros(1) for number in range(300)}
-    assert "limits.published" in str(as_user(OUTSIDER, lambda: gpufeed.publish("x", tiny)))
+    assert "limits.published" in str(as_user(OUTSIDER, publish, tiny))
     many = {str(number): np.zeros(1) for number in range(513)}
-    assert "512 published fields" in str(as_user(VIEWER, lambda: gpufeed.publish("x", many)))
+    assert "512 published fields" in str(as_user(VIEWER, publish, many))
     assert loaders() == (100, "")
 
 

@@ -88,9 +88,9 @@ def test_each_type_in_each_byte_order(path, device, options):
 
 @pytest.mark.parametrize(
     ("libver", "types"),
-    # From 1.12 on, the latest version writes bool and complex types in a way that 1.10 cannot read.
-    [("earliest", TYPES), (("v110", "v110"), TYPES), ("latest", TYPES[1:-2])],
-    ids=["earliest", "1.10", "latest"],
+    # 1.14's own format has bool and complex types that 1.10 cannot read.
+    [("earliest", TYPES), (("v110", "v110"), TYPES), (("v114", "v114"), TYPES[1:-2])],
+    ids=["earliest", "1.10", "1.14"],
 )
 def test_random_shapes_chunks_and_filters(path, libver, types):
     generator = np.random.default_rng(len(libver))

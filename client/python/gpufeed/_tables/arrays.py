@@ -168,8 +168,10 @@ def _seconds(values: pa.ChunkedArray) -> NDArray[np.float64]:
 
 
 def view_of(numbers: pa.Array) -> NDArray[Any]:
-    """They have no gaps. Arrow's to_numpy would import pandas, which outlasts many a read."""
-    dtype = np.dtype(numbers.type.to_pandas_dtype())
+    """They have no gaps. Arrow's own conversions import pandas, which outlasts many a read."""
+    kind = numbers.type
+    letter = "f" if types.is_floating(kind) else "i" if types.is_signed_integer(kind) else "u"
+    dtype = np.dtype(f"{letter}{kind.byte_width}")
     return np.frombuffer(numbers.buffers()[1], dtype, len(numbers), numbers.offset * dtype.itemsize)
 
 
