@@ -122,19 +122,26 @@ static void obey_signal(uv_signal_t *handle, int number)
     }
 }
 
-static bool start_handles(struct server *server, struct error *error)
+/* Before there is a socket, since whoever sees one may take the daemon to be ready for them. */
+static bool catch_signals(struct server *server, struct error *error)
 {
     static const int numbers[COUNT_OF(server->signals)] = {SIGINT, SIGTERM, SIGHUP};
-    uv_timer_init(&server->loop, &server->accept_pause);
-    uv_timer_init(&server->loop, &server->idle);
-    uv_timer_init(&server->loop, &server->progress);
-    uv_timer_init(&server->loop, &server->claims);
-    int result = uv_poll_init(&server->loop, &server->arrivals, server->listener.socket);
+    int result = 0;
     for (size_t index = 0; result == 0 && index < COUNT_OF(numbers); index++) {
         result = uv_signal_init(&server->loop, &server->signals[index]);
         result =
             result ? result : uv_signal_start(&server->signals[index], obey_signal, numbers[index]);
     }
+    return result == 0 || fail_system(error, -result, "cannot catch signals");
+}
+
+static bool start_handles(struct server *server, struct error *error)
+{
+    uv_timer_init(&server->loop, &server->accept_pause);
+    uv_timer_init(&server->loop, &server->idle);
+    uv_timer_init(&server->loop, &server->progress);
+    uv_timer_init(&server->loop, &server->claims);
+    int result = uv_poll_init(&server->loop, &server->arrivals, server->listener.socket);
     result = result ? result : uv_poll_start(&server->arrivals, UV_READABLE, accept_peers);
     return result == 0 || fail_system(error, -result, "cannot start the event loop");
 }
@@ -193,8 +200,8 @@ struct server *server_create(const struct server_options *options, struct error 
     server->listener = (struct listener){.lock = -1, .socket = -1};
     server->config = options->config ? config_retain(options->config) : config_load(NULL, error);
     if (!server->config || !manager_initialize(&server->manager, error) ||
-        !start_listening(server, options, error) || !start_handles(server, error) ||
-        !start_parts(server, options, error) ||
+        !catch_signals(server, error) || !start_listening(server, options, error) ||
+        !start_handles(server, error) || !start_parts(server, options, error) ||
         !reload_start_metrics(server, server->config, &server->metrics, error)) {
         server_destroy(server);
         return NULL;

@@ -6,6 +6,7 @@ import signal
 import stat
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -227,6 +228,18 @@ def test_a_killed_daemons_socket_is_taken_over(start_daemon):
         gpufeed.open("anything")
     start_daemon(socket_path=killed.socket)
     assert_serves(gpufeed.publish("anything", ARRAYS, device="cpu"), ARRAYS, "cpu")
+
+
+def test_a_signal_is_obeyed_as_soon_as_there_is_a_socket():
+    for _ in range(10):
+        with tempfile.TemporaryDirectory() as folder:
+            path = f"{folder}/socket"
+            with subprocess.Popen([PROGRAM, "serve", "--socket", path]) as process:
+                # With no pause, which would give it time to catch up.
+                while not os.path.exists(path):
+                    assert process.poll() is None
+                process.terminate()
+            assert (process.returncode, os.path.exists(path)) == (0, False)
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=lambda number: number.name)
