@@ -79,6 +79,21 @@ static struct catalog *list_path(const struct scan_request *request, struct erro
 
 /* ---- A list ---- */
 
+static bool check_listed_file(const struct format *store, const struct stat *status,
+                              struct error *error)
+{
+    if (store) {
+        return fail(error, ERROR_DATA, "it is %s, but the list begins with a file",
+                    store->description);
+    }
+    if (S_ISDIR(status->st_mode)) {
+        return fail(error, ERROR_DATA,
+                    "it is a folder, and a list or a pattern takes files; for a class in each "
+                    "folder, open the one above them");
+    }
+    return source_check_regular(status, error);
+}
+
 /* The first of the list settles whether it is one of files or of stores. */
 static bool add_entry(struct catalog *catalog, const char *path, const struct stat *status,
                       struct error *error)
@@ -88,15 +103,8 @@ static bool add_entry(struct catalog *catalog, const char *path, const struct st
     if (!catalog->file_count) {
         catalog->folder_format = store;
     }
-    if (!catalog->folder_format && !store && S_ISDIR(status->st_mode)) {
-        return fail(error, ERROR_DATA,
-                    "it is a folder, and a list or a pattern takes files; for a class in each "
-                    "folder, open the one above them");
-    }
     if (!catalog->folder_format) {
-        return (!store || fail(error, ERROR_DATA, "it is %s, but the list begins with a file",
-                               store->description)) &&
-               source_check_regular(status, error) &&
+        return check_listed_file(store, status, error) &&
                catalog_add_file(catalog, path, status, error);
     }
     return store == catalog->folder_format

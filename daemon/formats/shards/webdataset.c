@@ -310,11 +310,6 @@ static bool scan(struct catalog *catalog, struct source *source, struct error *e
     return is_done;
 }
 
-static bool choose(struct catalog *catalog, struct error *error)
-{
-    return shards_choose(catalog, false, error);
-}
-
 const struct format format_webdataset = {
     .name = "webdataset",
     .description = "a tar file",
@@ -325,6 +320,5 @@ const struct format format_webdataset = {
     .is_loose = true,
     .recognizes = recognizes,
     .scan = scan,
-    .choose = choose,
     .finish = image_members_unite,
 };
