@@ -94,10 +94,12 @@ def _beside(first: Member, second: Member) -> Member:
     # Masks often lie in one folder, for images that lie in many.
     parts = 2 if all(any(folder for _, folder in side) for side in sides) else 1
     keys, other_keys = ([key[:parts] for key in side] for side in sides)
+    if keys == other_keys:
+        return second
 
     # Folders and extensions take part in sorting, so the same stems can fall in another order.
     paths = dict(zip(other_keys, other_names, strict=True))
-    is_reordered = keys != other_keys and sorted(keys) == sorted(other_keys) == sorted(paths)
+    is_reordered = sorted(keys) == sorted(other_keys) == sorted(paths)
     # A list has no folders to give labels, and a shard's keys are no files.
     relist = second.dataset._relist if second.field != "label" else None
     if is_reordered and relist and os.path.isfile(other_names[0]):
