@@ -408,38 +408,38 @@ def test_bad_options(save, options, message):
     ],
     ids=str,
 )
-def test_a_header_of_numbers_is_not_taken_for_data(tmp_path, names):
+def test_a_header_of_numbers_is_not_taken_for_data(save, names):
     numbers = np.random.default_rng(0).random((50, len(names)))
     body = [[*row[:-1], f"c{row[-1]}" if "country" in names else row[-1]] for row in numbers]
-    (tmp_path / "a.csv").write_text(written([names, *body]))
+    path = save(written([names, *body]))
     with pytest.raises(gpufeed.DataError, match=r"line 1 .* may be names or data.*header=True"):
-        read(tmp_path / "a.csv")
-    assert_same(read(tmp_path / "a.csv", header=True)[str(names[0])], numbers[:, 0])
+        read(path)
+    assert_same(read(path, header=True)[str(names[0])], numbers[:, 0])
 
 
-def test_years_above_counts_are_not_taken_for_data(tmp_path):
-    (tmp_path / "a.csv").write_text("2010,2020\n51000,60000\n700,900\n81000,83000\n")
+def test_years_above_counts_are_not_taken_for_data(save):
+    path = save("2010,2020\n51000,60000\n700,900\n81000,83000\n")
     with pytest.raises(gpufeed.DataError, match="may be names or data"):
-        read(tmp_path / "a.csv")
+        read(path)
 
 
-def test_a_first_row_of_zeros_is_data(tmp_path):
-    (tmp_path / "a.csv").write_text("0,0,0\n" + "0.5,1.5,0.25\n" * 4)
-    assert contents(tmp_path / "a.csv")["1"] == ("float64", [0, 1.5, 1.5, 1.5, 1.5])
+def test_a_first_row_of_zeros_is_data(save):
+    path = save("0,0,0\n" + "0.5,1.5,0.25\n" * 4)
+    assert contents(path)["1"] == ("float64", [0, 1.5, 1.5, 1.5, 1.5])
 
 
-def test_dates_above_numbers_are_their_names(tmp_path):
-    (tmp_path / "a.csv").write_text("country,1/22/20,1/23/20\nChad,1,2\nPeru,3,4\n")
-    assert contents(tmp_path / "a.csv")["1/23/20"] == ("int64", [2, 4])
+def test_dates_above_numbers_are_their_names(save):
+    path = save("country,1/22/20,1/23/20\nChad,1,2\nPeru,3,4\n")
+    assert contents(path)["1/23/20"] == ("int64", [2, 4])
 
 
-def test_a_short_year_that_programs_read_differently_is_pointed_out(tmp_path):
-    (tmp_path / "a.csv").write_text("born\n14/01/85\n13/01/55\n")
+def test_a_short_year_that_programs_read_differently_is_pointed_out(save):
+    path = save("born\n14/01/85\n13/01/55\n")
     with pytest.warns(UserWarning, match="'13/01/55' is taken to be in 2055; if 1955"):
-        read(tmp_path / "a.csv")
+        read(path)
 
 
-def test_xz_is_named(tmp_path):
-    (tmp_path / "a.csv.xz").write_bytes(b"\xfd7zXZ\0" + bytes(20))
+def test_xz_is_named(save):
+    path = save(b"\xfd7zXZ\0" + bytes(20), "a.csv.xz")
     with pytest.raises(gpufeed.DataError, match=r"compressed with xz.*use gzip"):
-        gpufeed.open(tmp_path / "a.csv.xz")
+        gpufeed.open(path)

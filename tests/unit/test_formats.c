@@ -70,8 +70,7 @@ static void the_name_explains_content_that_matches_nothing(void **state)
     assert_refused("x.csv", ERROR_DATA,
                    "x.csv: it is a table, which the daemon does not read; in Python, "
                    "gpufeed.open(path) reads it once for all clients, and gpufeed.publish gives it "
-                   "a name that any "
-                   "program can open");
+                   "a name that any program can open");
 }
 
 static void an_image_named_like_an_array_is_refused(void **state)
