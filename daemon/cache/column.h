@@ -117,6 +117,17 @@ static inline const struct spool *column_spool_of(const struct column *column, u
 uint64_t column_dense_offset(const struct column *column, uint64_t chunk);
 uint64_t column_rows_in(const struct column *column, uint64_t chunk);
 
+/* How many of these rows lie in the chunk before the first that does not. */
+static inline size_t column_count_in_chunk(const struct column *column, uint64_t chunk,
+                                           const uint64_t *rows, size_t count)
+{
+    size_t index = 0;
+    while (index < count && rows[index] - chunk * column->chunk_rows < column->chunk_rows) {
+        index++;
+    }
+    return index;
+}
+
 /* About how much is read from storage for one row. */
 uint64_t column_stored_row_bytes(const struct column *column);
 

@@ -54,6 +54,7 @@ void group_finalize(struct group *group)
 {
     group_truncate(group, 0);
     fetch_destroy(group->fetch);
+    free(group->envoys);
     free(group->batch_of);
     free(group->indices);
     free(group->rows);
@@ -107,7 +108,7 @@ static void count_skip(struct batch *batch, const struct error *fault)
 /* A row is replaced at every attempt until one is good, so the group's count is also each row's. */
 bool group_replace_bad(struct group *group)
 {
-    if (!(group->plan->skips_bad || order_pads(&group->plan->order)) ||
+    if (group->is_direct || !(group->plan->skips_bad || order_pads(&group->plan->order)) ||
         group->attempts == STAND_INS_MAX) {
         return false;
     }
@@ -252,7 +253,8 @@ static const struct error *measure_field(struct group *group, struct batch *batc
 {
     const struct sample *samples = fetch_samples(group->fetch, field);
     bool has_extremes = false;
-    for (uint64_t row = batch->first_row; row < batch->first_row + batch->rows; row++) {
+    const uint64_t end = batch->first_row + (group->is_direct ? 0 : batch->rows);
+    for (uint64_t row = batch->first_row; row < end; row++) {
         if (samples[row].whereabouts == SAMPLE_FAILED) {
             return explain_failure(group, batch, &samples[row]);
         }

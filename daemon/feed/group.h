@@ -39,7 +39,9 @@ struct group {
     int64_t *indices;
     uint32_t *batch_of;
 
-    bool is_overdue; /* its client is probably waiting, so a GPU is better used than spared */
+    bool is_overdue;  /* its client is probably waiting, so a GPU is better used than spared */
+    bool is_direct;   /* see direct.h; its fetch may then have no samples */
+    uint64_t *envoys; /* rows that were fetched for the sake of their chunks */
     struct fetch *fetch;
     uint32_t attempts;  /* at finding stand-ins */
     struct error error; /* of the group as a whole */

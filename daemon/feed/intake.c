@@ -175,15 +175,20 @@ static void read_wave(struct task *task, unsigned thread)
 
 /* ---- On a worker ---- */
 
-/* Leaves the load's rows in its buffer, in their cached form. */
-static bool decode(struct load *load, struct device *host, struct error *error)
+/* Leaves the load's rows in its buffer, in their cached form, unless they can be had in place. */
+static bool decode(struct load *load, struct device *device, struct error *error)
 {
     const struct column *column = load->column;
     struct buffer *buffer = &load->payload.buffer;
     struct device *holder = load->holder;
     load->payload.rows = load->rows;
+    if (load->held_within) {
+        segment_pin(load->held_within, device);
+        buffer->size = load->held_bytes;
+        return true;
+    }
     if (holder) {
-        return buffer_create(buffer, &host->ledger, load->held_bytes, error) &&
+        return buffer_create(buffer, &device->host->ledger, load->held_bytes, error) &&
                holder->operations->copy(holder, buffer->data, load->held, load->held_bytes,
                                         error) &&
                holder->operations->wait(holder, error);
@@ -229,9 +234,10 @@ static bool store(struct load *load, struct device *device, struct copies *copie
 {
     const struct column *column = load->column;
     struct device *host = device->host;
+    const uint8_t *made = load->indexed ? load->indexed : load->payload.buffer.data;
     const struct arrival arrival = {
         .chunk = load->first_row / column->chunk_rows,
-        .address = load->indexed ? load->indexed : load->payload.buffer.data,
+        .address = load->held_within ? load->held : made,
         .bytes = load->payload.buffer.size,
         .device = host,
         .copies = load->indexed ? copies : NULL,
@@ -265,7 +271,7 @@ static bool keep_indexed(struct load *load, struct ledger *ledger, struct error 
 static void finish_load(struct load *load, struct device *device, struct copies *copies)
 {
     struct error error;
-    bool finished = (load->indexed || decode(load, device->host, &error)) &&
+    bool finished = (load->indexed || decode(load, device, &error)) &&
                     (!load->keeps || store(load, device, copies, &error)) &&
                     (!load->indexed || load->placement.device ||
                      keep_indexed(load, &device->host->ledger, &error));

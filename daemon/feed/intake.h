@@ -31,7 +31,8 @@ struct load {
     struct device *holder;
     const uint8_t *held;
     uint64_t held_bytes;
-    const struct spool *spool; /* or else from here, if there is one */
+    struct segment *held_within; /* on the host, if a GPU can take them from there as they are */
+    const struct spool *spool;   /* or else from here, if there is one */
 
     /* The outcome: an error, a placement, a place in the spool, or else the rows in the buffer. */
     bool is_spooled;

@@ -1,6 +1,7 @@
 #include "daemon/feed/job.h"
 
 #include "base/memory.h"
+#include "daemon/feed/direct.h"
 #include "daemon/feed/mixing.h"
 #include "daemon/feed/render.h"
 
@@ -180,6 +181,7 @@ static void fetched(void *context)
         fetch_start(group->fetch);
         return;
     }
+    group->is_direct = group->is_direct || direct_suits(group);
     size_t count = job->is_abandoned ? 0 : group_measure(group);
     if (job->is_abandoned) {
         enter_stage(job, STAGE_FINISHED);
@@ -193,7 +195,7 @@ static void fetched(void *context)
 }
 
 /* The fetch may end the job before this returns. */
-static void begin_fetch(struct job *job)
+static void fetch_rows(struct job *job, const uint64_t *rows, size_t count, void (*done)(void *job))
 {
     struct group *group = &job->group;
     const struct plan *plan = group->plan;
@@ -201,11 +203,11 @@ static void begin_fetch(struct job *job)
         .device = plan->device,
         .columns = plan->columns,
         .column_count = plan->field_count,
-        .rows = group->rows,
-        .row_count = group->row_count,
+        .rows = rows,
+        .row_count = count,
         .glance = plan->glance,
         .is_urgent = group->is_overdue && !plan->glance,
-        .done = fetched,
+        .done = done,
         .context = job,
     };
     group->fetch = fetch_create(job->workshop->intake, &request, &group->error);
@@ -215,6 +217,35 @@ static void begin_fetch(struct job *job)
     }
     enter_stage(job, STAGE_FETCH);
     fetch_start(group->fetch);
+}
+
+static void envoys_fetched(void *context)
+{
+    struct job *job = context;
+    struct group *group = &job->group;
+    struct workshop *workshop = job->workshop;
+    group->is_direct = direct_suits(group);
+    if (group->is_direct || job->is_abandoned) {
+        fetched(job);
+        return;
+    }
+    /* Some chunk is bad or found no room, which each of its rows must find out. */
+    fetch_destroy(group->fetch);
+    fetch_rows(job, group->rows, group->row_count, fetched);
+    workshop->changed(workshop);
+}
+
+static void begin_fetch(struct job *job)
+{
+    struct group *group = &job->group;
+    group->is_direct = direct_suits(group);
+    const size_t envoys = group->is_direct ? 0 : direct_choose_envoys(group);
+    if (envoys) {
+        fetch_rows(job, group->envoys, envoys, envoys_fetched);
+    } else {
+        /* Even a fetch of nothing keeps eviction off. */
+        fetch_rows(job, group->rows, group->is_direct ? 0 : group->row_count, fetched);
+    }
 }
 
 /* ---- Slots ---- */

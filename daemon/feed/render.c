@@ -1,6 +1,7 @@
 #include "daemon/feed/render.h"
 
 #include "daemon/feed/bring.h"
+#include "daemon/feed/direct.h"
 #include "daemon/feed/expansion.h"
 #include "daemon/feed/landmarks.h"
 #include "kernels/erase.h"
@@ -179,7 +180,7 @@ static void begin_launches(struct rendering *rendering, const struct claim *clai
 static uint64_t count_at_hand(const struct rendering *rendering, uint64_t first, uint64_t end)
 {
     const struct sample *samples = fetch_samples(rendering->group->fetch, rendering->field);
-    uint64_t row = first;
+    uint64_t row = rendering->group->is_direct ? end : first;
     while (!rendering->recipe->pass_count && row < end &&
            samples[row].whereabouts == SAMPLE_ON_DEVICE) {
         row++;
@@ -199,11 +200,15 @@ static uint64_t count_round(struct rendering *rendering, uint64_t first, uint64_
     row_jobs -= round->staging.used;
 
     /* To plan a short row twice would cost more than to copy it. */
-    const uint64_t room = (limits.staging - MIN(limits.staging, round->staging.used)) / row_jobs;
+    const uint64_t room =
+        MAX((limits.staging - MIN(limits.staging, round->staging.used)) / row_jobs, 1);
     uint64_t row = first + count_at_hand(rendering, first, MIN(end, first + room));
     round->staging.used += (row - first) * row_jobs;
     *needs = (struct lane_needs){round->staging.used, round->scratch.used};
     round->counted = round->frames.expansion;
+    if (rendering->group->is_direct) {
+        return row - first;
+    }
 
     for (; row < end; row++) {
         round->staging.used += row_jobs;
@@ -239,22 +244,33 @@ static bool launch_pass(const struct round *round, const struct pass *pass, stru
     }
 }
 
-static bool run_round(struct rendering *rendering, struct lane *lane, const struct claim *claim,
-                      uint64_t first, uint64_t rows, struct error *error)
+static bool write_jobs(struct rendering *rendering, uint64_t first, uint64_t end,
+                       struct error *error)
 {
-    const struct sample *samples = fetch_samples(rendering->group->fetch, rendering->field);
-    const struct recipe *recipe = rendering->recipe;
     struct round *round = &rendering->round;
-    begin_launches(rendering, claim, rows);
-    for (uint64_t row = first; row < first + rows; row++) {
+    if (rendering->group->is_direct) {
+        direct_add_jobs(rendering->group, rendering->field, first, end, &round->gather);
+        return true;
+    }
+    const struct sample *samples = fetch_samples(rendering->group->fetch, rendering->field);
+    for (uint64_t row = first; row < end; row++) {
         plan_row(rendering, row, &samples[row]);
         if (round->copies.count + SAMPLE_COPIES_MAX > COPIES_MAX &&
             !copies_queue(&round->copies, round->device, error)) {
             return false;
         }
     }
+    return true;
+}
 
-    bool launched = round_send(round, lane, error) &&
+static bool run_round(struct rendering *rendering, struct lane *lane, const struct claim *claim,
+                      uint64_t first, uint64_t rows, struct error *error)
+{
+    const struct recipe *recipe = rendering->recipe;
+    struct round *round = &rendering->round;
+    begin_launches(rendering, claim, rows);
+    bool launched = write_jobs(rendering, first, first + rows, error) &&
+                    round_send(round, lane, error) &&
                     round_launch(round, round->gather, KERNEL_GATHER, error) &&
                     round_launch(round, round->jpeg, KERNEL_JPEG_BLOCKS, error);
     if (launched && round->jpeg.job_count && bring_makes_pixels(round->device, recipe->passes)) {
@@ -280,7 +296,11 @@ static bool render_field(const struct rows *wanted, size_t field, struct lane *l
                   .copies.is_urgent = group->is_overdue},
     };
     struct lane_needs limits = lane_limits(lane);
-    for (uint64_t first = wanted->first; first < wanted->end && !*wanted->is_abandoned;) {
+    uint64_t first = wanted->first;
+    if (group->is_direct && !direct_copy_runs(group, field, &first, wanted->end, error)) {
+        return false;
+    }
+    while (first < wanted->end && !*wanted->is_abandoned) {
         struct lane_needs needs = {0};
         struct claim claim;
         uint64_t rows = count_round(&rendering, first, wanted->end, limits, &needs);

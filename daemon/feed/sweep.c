@@ -37,6 +37,11 @@ static void choose_origin(struct load *load)
     load->held_bytes =
         column->is_dense ? load->rows * column->row_bytes : column->chunks[chunk].bytes;
     load->payload.picture = column->chunks[chunk].picture;
+    if (load->keeps && !load->compresses && device_is_host(load->holder)) {
+        const struct region *region = column->replicas[load->holder->index].region;
+        load->held_within =
+            region_segment(region, (uint64_t)(load->held - region->base), load->held_bytes);
+    }
 }
 
 /* For the sample at the cursor. `load` has its column, and the rows that are wanted. */
@@ -51,8 +56,8 @@ static void begin_load(struct fetch *fetch, struct load load, enum course course
         load.first_row = chunk * column->chunk_rows;
         load.rows = column_rows_in(column, chunk);
     }
-    choose_origin(&load);
     load.compresses = column->replicas[device->index].is_compressed;
+    choose_origin(&load);
     /* Compressing is too much work to do on the off chance. */
     load.tries_device = column_takes_copies(column, device) &&
                         (!load.compresses || column_has_room(column, device, chunk));
@@ -199,23 +204,37 @@ static bool seek_window(struct fetch *fetch, const struct windows *windows, uint
     return is_settled || sample->whereabouts;
 }
 
+/* Seeks the sample at the cursor. Returns how many samples that has dealt with. */
+static size_t seek(struct fetch *fetch, struct column *column, size_t place)
+{
+    const uint64_t *rows = fetch->request.rows + place;
+    struct sample *sample = &fetch->samples[fetch->cursor];
+    if (sample->whereabouts || (column->windows ? seek_window(fetch, column->windows, *rows, sample)
+                                                : seek_sample(fetch, column, *rows, sample))) {
+        return 1;
+    }
+    fetch->put_some_off = true;
+    /* The rows that follow in its chunk would wait for the same thing. */
+    return column->windows ? 1
+                           : column_count_in_chunk(column, *rows / column->chunk_rows, rows,
+                                                   fetch->request.row_count - place);
+}
+
 void fetch_sweep(struct fetch *fetch)
 {
     const struct fetch_request *request = &fetch->request;
+    if (!request->row_count) {
+        return;
+    }
     size_t waves_max = intake_width(fetch->intake);
     size_t column = fetch->cursor / request->row_count;
-    size_t row = fetch->cursor % request->row_count;
-    for (; fetch->cursor < fetch->sample_count && fetch->waves_under_way < waves_max;
-         fetch->cursor++) {
-        struct sample *sample = &fetch->samples[fetch->cursor];
-        const struct windows *windows = request->columns[column]->windows;
-        if (!sample->whereabouts &&
-            !(windows ? seek_window(fetch, windows, request->rows[row], sample)
-                      : seek_sample(fetch, request->columns[column], request->rows[row], sample))) {
-            fetch->put_some_off = true;
-        }
-        if (++row == request->row_count) {
-            row = 0;
+    size_t place = fetch->cursor % request->row_count;
+    while (fetch->cursor < fetch->sample_count && fetch->waves_under_way < waves_max) {
+        const size_t count = seek(fetch, request->columns[column], place);
+        fetch->cursor += count;
+        place += count;
+        if (place == request->row_count) {
+            place = 0;
             column++;
         }
     }

@@ -65,8 +65,8 @@ static bool settle(struct fetch *fetch, const struct load *load)
     const struct buffer *buffer = &load->payload.buffer;
     if (!buffer->data) {
         /*
-         * It went to the spool, or straight from a file or a lane to a place that eviction has
-         * taken since.
+         * It went to the spool, or straight from a file, a lane or the host's cache to a place that
+         * is not to be had any more.
          */
         fetch->put_some_off = true;
         return false;
