@@ -2,10 +2,12 @@
 
 #include "base/size.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 static void *checked(void *memory, struct error *error)
 {
@@ -50,4 +52,18 @@ bool reserve_items(void *array, size_t *capacity, size_t needed, size_t size, st
     memcpy(array, &items, sizeof items);
     *capacity = count;
     return true;
+}
+
+uint8_t *reserve_addresses(uint64_t bytes, struct error *error)
+{
+    uint8_t *address = mmap(NULL, bytes + HUGE_PAGE_BYTES, PROT_NONE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (address == MAP_FAILED) {
+        error_set_system(error, errno, "cannot reserve %s of addresses", size_text(bytes).text);
+        return NULL;
+    }
+    uint64_t skipped = -(uintptr_t)address % HUGE_PAGE_BYTES;
+    munmap(address, skipped);
+    munmap(address + skipped + bytes, HUGE_PAGE_BYTES - skipped);
+    return address + skipped;
 }

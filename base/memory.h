@@ -4,6 +4,7 @@
 #include "base/error.h"
 
 #include <stddef.h>
+#include <stdint.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
@@ -21,3 +22,6 @@ MUST_CHECK char *format_text(struct error *error, const char *format, ...) PRINT
  */
 MUST_CHECK bool reserve_items(void *array, size_t *capacity, size_t needed, size_t size,
                               struct error *error);
+
+/* Whole pages with nothing behind them, aligned so that huge ones can be mapped there. */
+MUST_CHECK uint8_t *reserve_addresses(uint64_t bytes, struct error *error);

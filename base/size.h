@@ -9,6 +9,7 @@
 #define KIB (UINT64_C(1) << 10)
 #define MIB (UINT64_C(1) << 20)
 #define GIB (UINT64_C(1) << 30)
+#define HUGE_PAGE_BYTES (2 * MIB)
 
 /* No array may be larger, so sums of checked sizes cannot overflow. */
 #define SIZE_LIMIT (UINT64_C(1) << 56)

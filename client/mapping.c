@@ -23,11 +23,11 @@ bool part_receive(struct connection *connection, const Gpufeed__Segment *segment
 static bool map_on_host(struct mapping *mapping, const struct part *parts, size_t count,
                         bool writable, struct error *error)
 {
-    void *address =
-        mmap(NULL, mapping->bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (address != MAP_FAILED) {
-        mapping->address = address;
+    mapping->address = reserve_addresses(mapping->bytes, error);
+    if (!mapping->address) {
+        return false;
     }
+    void *address = NULL;
     for (const struct part *part = parts; address != MAP_FAILED && part < parts + count; part++) {
         address = mmap(mapping->address + mapping->mapped, part->bytes,
                        PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED | MAP_FIXED,

@@ -37,6 +37,7 @@ static bool add_plain(struct parcels *parcels, const gf_column *column,
     struct parcel *parcel = add_parcel(parcels, column, "", error);
     if (parcel) {
         parcel->tensor = column->tensor;
+        parcel->maker = details->make_rows ? details : NULL;
         parcel->field.dtype = wire_text(column->tensor.dtype);
         parcel->field.n_shape = column->tensor.rank - 1;
         parcel->field.shape = (int64_t *)column->tensor.shape + 1;
@@ -158,6 +159,11 @@ static bool check_column(struct parcels *parcels, const gf_column *column, const
                     wire_text(first->name), parcels->length);
     }
     parcels->length = length;
+    if (details->make_rows) {
+        return (tensor->device == GF_HOST && !details->ends) ||
+               fail(error, ERROR_INVALID,
+                    "field '%s' has make_rows, so it must be on the host, with no ends", name);
+    }
     return tensor->data || !tensor_elements(tensor) ||
            fail(error, ERROR_INVALID, "field '%s' has no data", name);
 }

@@ -7,7 +7,8 @@
 
 struct parcel {
     Gpufeed__Field field;
-    gf_tensor tensor; /* of rank 0 if it has no pieces */
+    gf_tensor tensor;               /* of rank 0 if it has no pieces */
+    const gf_column_details *maker; /* if its rows are made on demand */
     int64_t shape[SAMPLE_RANK_MAX + 1];
     char *name;
     int64_t *numbers;

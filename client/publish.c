@@ -41,12 +41,13 @@ static bool choose_devices(struct publication *publication, const char *name, st
     /*
      * Data that is all on the host is published without a CUDA context in this process. Data on
      * another GPU goes by the host too, since two GPUs need not reach each other's memory,
-     * and so does data on a GPU that cannot share a window.
+     * and so does data on a GPU that cannot share a window. Rows are made on the host.
      */
     publication->window_device = source == GF_HOST ? GF_HOST : device;
     for (size_t index = 0; index < publication->request.n_fields; index++) {
         int holder = publication->parcels.items[index].tensor.device;
-        if (holder != GF_HOST && (holder != device || !cuda_exports_descriptors(holder))) {
+        if (publication->parcels.items[index].maker ||
+            (holder != GF_HOST && (holder != device || !cuda_exports_descriptors(holder)))) {
             publication->window_device = GF_HOST;
         }
     }
@@ -93,41 +94,78 @@ static void meter_show(struct meter *meter, double share)
     meter->is_shown = true;
 }
 
+/* Pieces on their way. One is written while the daemon takes the last, if the window has room. */
+struct conveyor {
+    struct connection *connection;
+    const struct mapping *window;
+    uint64_t spare_offset;
+    Gpufeed__Write write; /* of the last piece */
+    bool awaits_reply;
+};
+
+static bool await_last(struct conveyor *conveyor, struct error *error)
+{
+    if (!conveyor->awaits_reply) {
+        return true;
+    }
+    conveyor->awaits_reply = false;
+    Gpufeed__Reply *reply =
+        connection_ask(conveyor->connection, NULL, GPUFEED__REPLY__KIND_DONE, error);
+    const bool is_taken = reply != NULL;
+    reply_free(reply);
+    return is_taken;
+}
+
+static bool fill(uint8_t *target, int device, const struct parcel *parcel, uint64_t first,
+                 uint64_t rows, struct error *error)
+{
+    const gf_column_details *maker = parcel->maker;
+    if (maker) {
+        return maker->make_rows(maker->context, first, rows, target) ||
+               fail(error, ERROR_INTERRUPTED, "the rows of field '%s' were not made", parcel->name);
+    }
+    enum dtype dtype = DTYPE_UINT8;
+    dtype_from_name(parcel->field.dtype, &dtype);
+    return strided_copy(target, device, &parcel->tensor, dtypes[dtype].size, first, rows, error);
+}
+
+static bool convey(struct conveyor *conveyor, const struct parcel *parcel, uint64_t first,
+                   uint64_t rows, struct error *error)
+{
+    const struct mapping *window = conveyor->window;
+    conveyor->write.is_in_spare = conveyor->spare_offset && !conveyor->write.is_in_spare;
+    uint8_t *target = window->address + (conveyor->write.is_in_spare ? conveyor->spare_offset : 0);
+    conveyor->awaits_reply =
+        (conveyor->spare_offset || await_last(conveyor, error)) &&
+        fill(target, window->device, parcel, first, rows, error) && await_last(conveyor, error) &&
+        connection_send(conveyor->connection, &REQUEST(WRITE, write, &conveyor->write), error);
+    return conveyor->awaits_reply;
+}
+
 /* Returns the reply to the last piece, which describes the dataset. */
 static Gpufeed__Reply *write_pieces(const struct publication *publication,
                                     struct connection *connection, const struct mapping *window,
                                     const Gpufeed__Upload *upload, struct meter *meter,
                                     struct error *error)
 {
-    Gpufeed__Write write = GPUFEED__WRITE__INIT;
+    struct conveyor conveyor = {connection, window, upload->spare_offset,
+                                .write = GPUFEED__WRITE__INIT};
     const struct parcel *parcels = publication->parcels.items;
     size_t count = MIN(publication->request.n_fields, upload->n_piece_rows);
     count -= count && !parcels[count - 1].tensor.rank;
-    Gpufeed__Reply *reply = NULL;
     for (size_t field = 0; field < count; field++) {
         const gf_tensor *tensor = &parcels[field].tensor;
         const uint64_t length = tensor->rank ? (uint64_t)tensor->shape[0] : 0;
-        enum dtype dtype = DTYPE_UINT8;
-        dtype_from_name(parcels[field].field.dtype, &dtype);
         for (uint64_t row = 0; row < length; row += upload->piece_rows[field]) {
             uint64_t rows = MIN(upload->piece_rows[field], length - row);
-            bool is_last = field + 1 == count && row + rows == length;
-            reply_free(reply);
-            reply = strided_copy(window->address, window->device, tensor, dtypes[dtype].size, row,
-                                 rows, error)
-                        ? connection_ask(connection, &REQUEST(WRITE, write, &write),
-                                         is_last ? GPUFEED__REPLY__KIND_DATASET
-                                                 : GPUFEED__REPLY__KIND_DONE,
-                                         error)
-                        : NULL;
-            if (!reply) {
+            if (!convey(&conveyor, &parcels[field], row, rows, error)) {
                 return NULL;
             }
             meter_show(meter,
                        ((double)field + (double)(row + rows) / (double)length) / (double)count);
         }
     }
-    return reply;
+    return connection_ask(connection, NULL, GPUFEED__REPLY__KIND_DATASET, error);
 }
 
 static bool await_sources(const struct publication *publication, struct error *error)

@@ -74,7 +74,7 @@ typedef enum gf_status {
     GF_ERROR_CONNECTION = 8,   /* no daemon answers, or it went away */
     GF_ERROR_VERSION = 9,      /* the program, library and daemon have no version in common */
     GF_ERROR_SYSTEM = 10,      /* any other failure of the operating system */
-    GF_ERROR_INTERRUPTED = 11, /* the `interrupted` callback ended a wait */
+    GF_ERROR_INTERRUPTED = 11, /* by the `interrupted` or `make_rows` callback */
     GF_ERROR_HELD = 12,        /* all slots are held; release some and call again */
     GF_ERROR_NO_VIEW = 13,     /* the field cannot be mapped as one array */
 } gf_status;
@@ -329,6 +329,14 @@ typedef struct gf_column_details {
     size_t count;
     gf_packing packing;
     bool applies_exif;
+
+    /*
+     * For samples of one size that are made on demand, in place of the tensor's data and strides:
+     * writes `count` from `first` on to host memory, in C order. It runs on the publishing thread,
+     * perhaps more than once for a sample. It may return false to publish nothing.
+     */
+    bool (*make_rows)(void *context, uint64_t first, uint64_t count, void *target);
+    void *context;
 } gf_column_details;
 
 typedef struct gf_publish_options {

@@ -14,25 +14,29 @@ uint64_t digest_piece_rows(const struct column *column)
     return MIN(chunks * column->chunk_rows, column->field->rows);
 }
 
-/* The digest is summed in the window's last eight bytes. */
-struct segment *digest_create_window(const struct dataset *dataset, struct device *device,
-                                     struct error *error)
+uint64_t digest_piece_bytes_max(const struct dataset *dataset)
 {
     uint64_t bytes = 0;
     for (size_t field = 0; field < dataset->catalog->field_count; field++) {
         const struct column *column = &dataset->columns[field];
         bytes = MAX(bytes, digest_piece_rows(column) * column->row_bytes);
     }
+    return bytes;
+}
+
+/* The digest is summed in the window's last eight bytes. */
+struct segment *digest_create_window(struct device *device, uint64_t bytes, struct error *error)
+{
     return segment_create_window(device, round_up(bytes, 8) + 8, error);
 }
 
-bool digest_piece(const struct segment *window, uint64_t bytes, uint64_t *digest,
-                  struct error *error)
+bool digest_piece(const struct segment *window, const uint8_t *piece, uint64_t bytes,
+                  uint64_t *digest, struct error *error)
 {
     struct device *device = window->device;
     const struct device_operations *operations = device->operations;
-    uint64_t *words = (uint64_t *)window->address;
-    uint64_t *sum = words + window->bytes / 8 - 1;
+    const uint64_t *words = (const uint64_t *)piece;
+    uint64_t *sum = (uint64_t *)(window->address + window->bytes) - 1;
     const struct launch launch = {.kernel = KERNEL_DIGEST, .digest = {words, bytes, sum}};
 
     /* Begun from the digest so far, which is mixed each time so that the pieces' order counts. */
@@ -56,13 +60,14 @@ static bool digest_cached_piece(const struct column *column, uint64_t first_row,
                                      address ? address : column_find(column, device->host, chunk),
                                      column_chunk_bytes(column, chunk), error);
     }
-    queued = queued && digest_piece(window, rows * column->row_bytes, digest, error);
+    queued =
+        queued && digest_piece(window, window->address, rows * column->row_bytes, digest, error);
     return device_finish(device, queued, error);
 }
 
 bool digest_verify(const struct dataset *dataset, struct device *device, struct error *error)
 {
-    struct segment *window = digest_create_window(dataset, device, error);
+    struct segment *window = digest_create_window(device, digest_piece_bytes_max(dataset), error);
     bool is_done = window != NULL;
     uint64_t digest = 0;
     for (size_t field = 0; is_done && field < dataset->catalog->field_count; field++) {

@@ -13,6 +13,11 @@
 /* A publisher that has been still for longer no longer keeps others of its name waiting. */
 #define PATIENCE_NANOSECONDS UINT64_C(5000000000)
 
+enum {
+    /* Only a piece that is less than this share of the budget has a spare place. */
+    SPARE_SHARE = 128
+};
+
 struct upload {
     struct cache *cache;
     upload_callback *callback; /* NULL once the upload is destroyed */
@@ -25,15 +30,20 @@ struct upload {
     struct device *device;
     struct device *window_device;
     struct segment *window;
+    uint64_t spare_offset;
+    const uint8_t *piece;
 
     size_t field;
     uint64_t row;
     uint64_t digest;
 
+    /* A piece is digested and stored at the same time. */
     struct task task;
-    bool busy;
+    struct task storing;
+    unsigned tasks_under_way;
     uint64_t active_at;
     struct error error;
+    struct error storing_error;
     struct upload *prev;
     struct upload *next;
 };
@@ -43,7 +53,13 @@ struct upload {
 static void make_window(struct task *task, unsigned thread)
 {
     struct upload *upload = CONTAINER_OF(task, struct upload, task);
-    upload->window = digest_create_window(upload->dataset, upload->window_device, &upload->error);
+    struct device *device = upload->window_device;
+    const uint64_t bytes = digest_piece_bytes_max(upload->dataset);
+    /* A GPU fills its window in no time. */
+    if (device_is_host(device) && bytes < device->ledger.budget / SPARE_SHARE) {
+        upload->spare_offset = round_up(bytes, device->granularity);
+    }
+    upload->window = digest_create_window(device, upload->spare_offset + bytes, &upload->error);
 }
 
 /* There was room when it began, so a cache or another process took it, or segments rounded it. */
@@ -68,8 +84,8 @@ static bool run_out_of_room(const struct upload *upload, uint64_t chunk, struct 
                 (is_card_full ? device->host : device)->ledger.option);
 }
 
-static bool store_piece(struct upload *upload, struct column *column, uint64_t rows,
-                        struct error *error)
+static bool store_rows(struct upload *upload, struct column *column, uint64_t rows,
+                       struct error *error)
 {
     struct device *host = upload->device->host;
     struct device *device = column->field->is_hidden ? host : upload->device;
@@ -77,7 +93,7 @@ static bool store_piece(struct upload *upload, struct column *column, uint64_t r
         uint64_t chunk = (upload->row + row) / column->chunk_rows;
         const struct arrival arrival = {
             .chunk = chunk,
-            .address = upload->window->address + row * column->row_bytes,
+            .address = upload->piece + row * column->row_bytes,
             .bytes = column_chunk_bytes(column, chunk),
             .device = upload->window_device,
         };
@@ -94,21 +110,38 @@ static bool store_piece(struct upload *upload, struct column *column, uint64_t r
     return true;
 }
 
-static void take_piece(struct task *task, unsigned thread)
+static uint64_t rows_in_piece(const struct upload *upload)
+{
+    const struct column *column = &upload->dataset->columns[upload->field];
+    return MIN(digest_piece_rows(column), column->field->rows - upload->row);
+}
+
+static void store_piece(struct task *task, unsigned thread)
+{
+    struct upload *upload = CONTAINER_OF(task, struct upload, storing);
+    struct error error;
+    bool queued =
+        store_rows(upload, &upload->dataset->columns[upload->field], rows_in_piece(upload), &error);
+    if (!device_finish(upload->device, queued, &error)) {
+        upload->storing_error = error;
+    }
+}
+
+static void sum_piece(struct task *task, unsigned thread)
 {
     struct upload *upload = CONTAINER_OF(task, struct upload, task);
-    struct column *column = &upload->dataset->columns[upload->field];
-    uint64_t rows = MIN(digest_piece_rows(column), column->field->rows - upload->row);
-
-    bool queued =
-        (upload->rival || store_piece(upload, column, rows, &upload->error)) &&
-        digest_piece(upload->window, rows * column->row_bytes, &upload->digest, &upload->error);
-    struct device *device = upload->rival ? upload->window_device : upload->device;
-    if (!device_finish(device, queued, &upload->error)) {
-        return;
+    uint64_t bytes = rows_in_piece(upload) * upload->dataset->columns[upload->field].row_bytes;
+    struct error error;
+    bool queued = digest_piece(upload->window, upload->piece, bytes, &upload->digest, &error);
+    if (!device_finish(upload->window_device, queued, &error)) {
+        upload->error = error;
     }
-    upload->row += rows;
-    if (upload->row == column->field->rows) {
+}
+
+static void pass_piece(struct upload *upload)
+{
+    upload->row += rows_in_piece(upload);
+    if (upload->row == upload->dataset->columns[upload->field].field->rows) {
         upload->field++;
         upload->row = 0;
     }
@@ -137,10 +170,8 @@ static void dispose(struct upload *upload)
     pool_submit(upload->cache->errands, &upload->task);
 }
 
-static void step_ended(struct task *task)
+static void end_step(struct upload *upload)
 {
-    struct upload *upload = CONTAINER_OF(task, struct upload, task);
-    upload->busy = false;
     upload->active_at = uv_hrtime();
     if (upload->callback) {
         upload->callback(upload->context, upload->error.code ? &upload->error : NULL);
@@ -149,18 +180,52 @@ static void step_ended(struct task *task)
     }
 }
 
-static void begin_step(struct upload *upload, void (*run)(struct task *task, unsigned thread))
+static void window_made(struct task *task)
 {
-    upload->busy = true;
-    upload->task = (struct task){.run = run, .done = step_ended};
-    pool_submit(upload->cache->errands, &upload->task);
+    struct upload *upload = CONTAINER_OF(task, struct upload, task);
+    upload->tasks_under_way--;
+    end_step(upload);
 }
 
-void upload_take_piece(struct upload *upload)
+static void end_part_of_piece(struct upload *upload)
 {
+    if (--upload->tasks_under_way) {
+        return;
+    }
+    if (upload->storing_error.code) {
+        upload->error = upload->storing_error;
+    }
+    pass_piece(upload);
+    end_step(upload);
+}
+
+static void piece_summed(struct task *task)
+{
+    end_part_of_piece(CONTAINER_OF(task, struct upload, task));
+}
+
+static void piece_stored(struct task *task)
+{
+    end_part_of_piece(CONTAINER_OF(task, struct upload, storing));
+}
+
+static void begin_task(struct upload *upload, struct task *task, struct task work)
+{
+    upload->tasks_under_way++;
+    *task = work;
+    pool_submit(upload->cache->errands, task);
+}
+
+void upload_take_piece(struct upload *upload, bool is_in_spare)
+{
+    upload->piece = upload->window->address + (is_in_spare ? upload->spare_offset : 0);
     ledger_prolong(&upload->device->ledger);
     ledger_prolong(&upload->device->host->ledger);
-    begin_step(upload, take_piece);
+    if (upload_stores(upload)) {
+        begin_task(upload, &upload->storing,
+                   (struct task){.run = store_piece, .done = piece_stored});
+    }
+    begin_task(upload, &upload->task, (struct task){.run = sum_piece, .done = piece_summed});
 }
 
 void upload_destroy(struct upload *upload)
@@ -170,7 +235,7 @@ void upload_destroy(struct upload *upload)
     }
     DL_DELETE(upload->cache->uploads, upload);
     upload->callback = NULL;
-    if (!upload->busy) {
+    if (!upload->tasks_under_way) {
         dispose(upload);
     }
 }
@@ -207,7 +272,8 @@ static bool check_turn(const struct cache *cache, uid_t owner, const char *name,
 {
     const struct upload *other = NULL;
     DL_FOREACH(cache->uploads, other) {
-        bool is_active = other->busy || uv_hrtime() - other->active_at < PATIENCE_NANOSECONDS;
+        bool is_active =
+            other->tasks_under_way || uv_hrtime() - other->active_at < PATIENCE_NANOSECONDS;
         if (*name && is_active && !other->rival && other->dataset &&
             other->dataset->owner == owner && !strcmp(other->dataset->name, name)) {
             return fail(error, ERROR_BUSY, "another client is publishing '%s'", name);
@@ -324,7 +390,7 @@ struct upload *upload_create(struct cache *cache, const Gpufeed__Publish *reques
     upload->callback = callback;
     upload->context = context;
     DL_APPEND(cache->uploads, upload);
-    begin_step(upload, make_window);
+    begin_task(upload, &upload->task, (struct task){.run = make_window, .done = window_made});
     return upload;
 }
 
@@ -381,6 +447,11 @@ bool upload_stores(const struct upload *upload)
 const struct segment *upload_window(const struct upload *upload)
 {
     return upload->window;
+}
+
+uint64_t upload_spare_offset(const struct upload *upload)
+{
+    return upload->spare_offset;
 }
 
 size_t upload_field_count(const struct upload *upload)

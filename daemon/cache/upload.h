@@ -29,11 +29,14 @@ uint64_t uploads_bytes(const struct cache *cache, uid_t owner);
 bool upload_stores(const struct upload *upload);
 
 const struct segment *upload_window(const struct upload *upload);
+
+/* Where a second piece may be written while one is being taken. 0 if there is no such place. */
+uint64_t upload_spare_offset(const struct upload *upload);
 size_t upload_field_count(const struct upload *upload);
 uint64_t upload_piece_rows(const struct upload *upload, size_t field);
 
-/* Takes the next piece from the window, and calls back when the window may be written again. */
-void upload_take_piece(struct upload *upload);
+/* Takes the next piece from the window, and calls back when its place may be written again. */
+void upload_take_piece(struct upload *upload, bool is_in_spare);
 bool upload_is_complete(const struct upload *upload);
 
 /* For a complete upload, a reference to the published dataset. */

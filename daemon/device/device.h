@@ -13,8 +13,6 @@
 #include "daemon/core/pool.h"
 #include "kernels/launch.h"
 
-#define HUGE_PAGE_BYTES (2 * MIB)
-
 /* With a label, the name of a keepsake that says that a GPU's memory is not to be trusted. */
 #define FAULT_NAME "fault.%s"
 

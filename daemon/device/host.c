@@ -1,7 +1,7 @@
 /* The host as a device: sealed memfds, and kernels that run on the calling thread. */
+#include "base/crew.h"
 #include "base/memory.h"
 #include "daemon/core/buffer.h"
-#include "daemon/core/crew.h"
 #include "daemon/core/memfd.h"
 #include "daemon/device/segment.h"
 #include "kernels/host/kernels.h"
@@ -18,11 +18,7 @@
 #define MADV_COLLAPSE 25 /* Linux 6.1's, which older headers lack */
 #endif
 
-#define SLICE_BYTES (16 * MIB)
-
-enum {
-    RESERVED = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE
-};
+#define SLICE_BYTES (8 * MIB)
 
 static void host_destroy(struct device *device)
 {
@@ -37,16 +33,7 @@ static bool host_can_spare(struct device *device, uint64_t bytes, struct error *
 
 static uint8_t *host_reserve(struct device *device, uint64_t bytes, struct error *error)
 {
-    uint8_t *address = mmap(NULL, bytes + HUGE_PAGE_BYTES, PROT_NONE, RESERVED, -1, 0);
-    if (address == MAP_FAILED) {
-        error_set_system(error, errno, "cannot reserve %s of addresses", size_text(bytes).text);
-        return NULL;
-    }
-    /* Huge pages need aligned addresses. */
-    uint64_t skipped = -(uintptr_t)address % HUGE_PAGE_BYTES;
-    munmap(address, skipped);
-    munmap(address + skipped + bytes, HUGE_PAGE_BYTES - skipped);
-    return address + skipped;
+    return reserve_addresses(bytes, error);
 }
 
 static void host_unreserve(struct device *device, uint8_t *address, uint64_t bytes)
@@ -118,7 +105,8 @@ void host_populate(const struct segment *segment)
 static void host_unmap(struct device *device, uint8_t *address, uint64_t bytes)
 {
     /* Not munmap, which would let another thread's mapping into the reserved range. */
-    (void)mmap(address, bytes, PROT_NONE, RESERVED | MAP_FIXED, -1, 0);
+    (void)mmap(address, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED,
+               -1, 0);
 }
 
 static bool host_copy(struct device *device, void *target, const void *source, uint64_t bytes,

@@ -1,7 +1,7 @@
 #include "daemon/formats/sources.h"
 
+#include "base/crew.h"
 #include "base/memory.h"
-#include "daemon/core/crew.h"
 #include "daemon/formats/concatenate.h"
 #include "daemon/formats/stores.h"
 #include "daemon/formats/unwrap.h"

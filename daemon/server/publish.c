@@ -14,6 +14,7 @@ static void end_upload(struct peer *peer)
 static bool offer_window(struct peer *peer, struct error *error)
 {
     Gpufeed__Upload message = GPUFEED__UPLOAD__INIT;
+    message.spare_offset = upload_spare_offset(peer->upload);
     message.n_piece_rows = upload_field_count(peer->upload);
     message.piece_rows = allocate(message.n_piece_rows, sizeof *message.piece_rows, error);
     if (!message.piece_rows) {
@@ -74,7 +75,7 @@ void serve_publish(struct peer *peer, const Gpufeed__Publish *request)
     }
 }
 
-void serve_write(struct peer *peer)
+void serve_write(struct peer *peer, const Gpufeed__Write *request)
 {
-    upload_take_piece(peer->upload);
+    upload_take_piece(peer->upload, request->is_in_spare);
 }

@@ -134,7 +134,7 @@ void serve_request(struct peer *peer, const Gpufeed__Request *request)
         serve_publish(peer, request->publish);
         break;
     case GPUFEED__REQUEST__KIND_WRITE:
-        serve_write(peer);
+        serve_write(peer, request->write);
         break;
     case GPUFEED__REQUEST__KIND_VIEW:
         serve_view(peer, request->view);

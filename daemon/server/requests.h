@@ -46,7 +46,7 @@ void lease_source(struct peer *peer, const struct found *source, Gpufeed__Select
 
 /* publish.c */
 void serve_publish(struct peer *peer, const Gpufeed__Publish *request);
-void serve_write(struct peer *peer);
+void serve_write(struct peer *peer, const Gpufeed__Write *request);
 
 /* keeping.c */
 void serve_keep(struct peer *peer, const Gpufeed__Keep *request);

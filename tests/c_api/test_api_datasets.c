@@ -76,6 +76,35 @@ static void a_tensor_is_published_by_its_strides(void **state)
     gf_dataset_close(dataset);
 }
 
+/* Each row is its own number. The context is the first row that cannot be made. */
+static bool count_rows(void *context, uint64_t first, uint64_t count, void *target)
+{
+    for (uint64_t index = 0; index < count; index++) {
+        ((uint64_t *)target)[index] = first + index;
+    }
+    return first + count <= *(uint64_t *)context;
+}
+
+static void rows_are_made_on_demand_or_nothing_is_published(void **state)
+{
+    const gf_column column = {"number", {NULL, GF_HOST, "uint64", 1, .shape = (int64_t[]){500000}}};
+    uint64_t limit = 400000;
+    const gf_column_details details = {.make_rows = count_rows, .context = &limit};
+    const gf_publish_options *options =
+        PUBLISH_OPTIONS(.device = device_of(state), .details = &details);
+    gf_dataset *dataset = NULL;
+    assert_refused(gf_dataset_publish(client, "made", &column, 1, options, &dataset),
+                   GF_ERROR_INTERRUPTED, "the rows of field 'number' were not made");
+    assert_int_equal(gf_dataset_open(client, "made", NULL, &dataset), GF_ERROR_NOT_FOUND);
+
+    limit = UINT64_MAX;
+    assert_ok(gf_dataset_publish(client, NULL, &column, 1, options, &dataset));
+    for (uint64_t row = 0; row < 500000; row += 12345) {
+        assert_reads(dataset, NULL, row, &row, sizeof row);
+    }
+    gf_dataset_close(dataset);
+}
+
 static void columns_of_different_lengths_are_refused(void **state)
 {
     gf_column uneven[] = {columns[0], columns[1]};
@@ -212,6 +241,7 @@ int main(void)
         TEST(a_published_dataset_opens_by_name_and_describes_itself),
         TEST_ON_BOTH(a_name_takes_other_content_only_when_told_to),
         TEST_ON_BOTH(a_tensor_is_published_by_its_strides),
+        TEST_ON_BOTH(rows_are_made_on_demand_or_nothing_is_published),
         TEST(columns_of_different_lengths_are_refused),
         TEST(a_path_is_taken_from_the_callers_folder),
         TEST(a_name_with_a_folder_is_always_a_path),

@@ -5,7 +5,7 @@ import os
 import numpy as np
 
 from gpufeed import _tables
-from gpufeed._foreign import Codes, Images, Ragged
+from gpufeed._foreign import Codes, Images, Made, Ragged
 
 
 def read(source, fields=None, **options):
@@ -14,7 +14,16 @@ def read(source, fields=None, **options):
         source = tuple(map(os.fsencode, source))
     elif isinstance(source, os.PathLike):
         source = os.fsencode(source)
-    return _tables.columns(source, fields and {name: name for name in fields}, options)
+    columns = _tables.columns(source, fields and {name: name for name in fields}, options)
+    return {name: whole(column) for name, column in columns.items()}
+
+
+def whole(column):
+    if not isinstance(column, Made):
+        return column
+    rows = np.full(column.shape, -7, column.dtype)
+    column.write(0, len(rows), rows.ctypes.data)
+    return rows
 
 
 def plain(field):

@@ -251,6 +251,31 @@ def test_the_command_drops_by_the_path(path, daemon):
     assert versions(daemon, other) == 1
 
 
+def test_features_of_every_type_are_gathered_piece_by_piece(publish, device):
+    rows = 300_000
+    generator = np.random.default_rng(0)
+    types = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
+    columns = {name: generator.integers(-100, 100, rows).astype(name) for name in types}
+    columns["f8"] = generator.choice([0.1, np.nan, np.inf, -(2.0**80)], rows)
+    table = pa.table(columns | {"y": np.arange(rows)})
+    table = pa.concat_tables([table[:70_001], table[70_001:]])
+    with pytest.warns(UserWarning, match="in 'u4', 'u8'; do without") as caught:
+        dataset = publish(table, label="y", device=device)
+    assert len(caught) == 1
+    expected = np.stack([column.astype(np.float32) for column in columns.values()], axis=1)
+    assert_same(dataset["features"].numpy(), expected)
+
+
+def test_a_late_number_that_does_not_fit_publishes_nothing():
+    numbers = np.arange(1_000_000.0)
+    gpufeed.publish("late", pa.table({"x": numbers, "y": numbers}), label="y")
+    table = pa.table({"x": np.r_[numbers[:-1], 1e300], "y": numbers})
+    with pytest.raises(gpufeed.DataError, match="column 'x': it does not fit float32"):
+        gpufeed.publish("late", table, label="y", replace=True)
+    assert_same(gpufeed.open("late")["features"].numpy()[:, 0], numbers.astype(np.float32))
+    gpufeed.drop("late")
+
+
 def test_a_wide_table_needs_a_label():
     table = pa.table({str(place): [place] for place in range(4097)})
     with pytest.raises(gpufeed.DataError) as caught:

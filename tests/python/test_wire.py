@@ -155,17 +155,20 @@ def test_a_stall_ends_when_a_slot_goes_back(start_daemon, connect):
     assert feed.receive().stalled.demands == 2
 
 
-def test_publishing_in_pieces_and_viewing(connect):
+@pytest.mark.parametrize("is_in_spare", [False, True])
+def test_publishing_in_pieces_and_viewing(connect, is_in_spare):
     data = {"wide": noise((80, 1 << 17), "int64"), "label": np.arange(80)}
     fields = [{"name": name, "dtype": "int64", "shape": data[name].shape[1:]} for name in data]
     publisher = connect()
     upload = publisher.ask(publish={"length": 80, "fields": fields, "device": "cpu"}).upload
+    assert upload.spare_offset
+    offset = upload.spare_offset if is_in_spare else 0
     replies = []
     for array, rows in zip(data.values(), upload.piece_rows, strict=True):
         for first in range(0, 80, rows):
             piece = array[first : first + rows].tobytes()
-            publisher.segments[0][: len(piece)] = piece
-            replies.append(publisher.ask(write={}))
+            publisher.segments[0][offset : offset + len(piece)] = piece
+            replies.append(publisher.ask(write={"is_in_spare": is_in_spare}))
     assert len(replies) > len(data)
     assert all(reply.HasField("done") for reply in replies[:-1])
 

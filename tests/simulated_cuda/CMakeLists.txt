@@ -1,4 +1,4 @@
-set(borrowed base/dtype.c base/error.c base/memory.c kernels/cuda/grid.c kernels/host/*.c)
+set(borrowed base/dtype.c base/error.c base/memory.c base/size.c kernels/cuda/grid.c kernels/host/*.c)
 list(TRANSFORM borrowed PREPEND ${PROJECT_SOURCE_DIR}/)
 file(GLOB borrowed CONFIGURE_DEPENDS ${borrowed})
 

@@ -67,6 +67,10 @@ PyObject *describe_capsule(PyObject *module, PyObject *capsule);
 
 extern PyType_Spec feed_spec;
 
+/* ---- interleave.c ---- */
+
+PyObject *interleave(PyObject *module, PyObject *arguments);
+
 /* ---- dataset.c ---- */
 
 PyObject *dataset_open(PyObject *module, PyObject *arguments);

@@ -143,6 +143,18 @@ static bool parse_column(PyObject *item, void *target, struct scratch **scratch)
     return !PyErr_Occurred();
 }
 
+/* What it raises stays raised, for the call that is publishing. */
+static bool make_rows(void *function, uint64_t first, uint64_t count, void *target)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *result = PyObject_CallFunction(function, "KKN", (unsigned long long)first,
+                                             (unsigned long long)count, PyLong_FromVoidPtr(target));
+    const bool is_made = result != NULL;
+    Py_XDECREF(result);
+    PyGILState_Release(state);
+    return is_made;
+}
+
 static bool parse_details(PyObject *item, void *target, struct scratch **scratch)
 {
     gf_column_details *details = target;
@@ -150,10 +162,11 @@ static bool parse_details(PyObject *item, void *target, struct scratch **scratch
     Py_ssize_t ends_bytes = 0;
     int packing = 0;
     int applies_exif = 0;
-    if (!PyArg_ParseTuple(item, "Oz#ip", &classes, &details->ends, &ends_bytes, &packing,
-                          &applies_exif)) {
+    if (!PyArg_ParseTuple(item, "Oz#ipO", &classes, &details->ends, &ends_bytes, &packing,
+                          &applies_exif, &details->context)) {
         return false;
     }
+    details->make_rows = details->context == Py_None ? NULL : make_rows;
     details->count = (size_t)ends_bytes / sizeof *details->ends;
     details->packing = (gf_packing)packing;
     details->applies_exif = applies_exif;

@@ -151,6 +151,7 @@ static PyMethodDef functions[] = {
     {"wait", wait_for_device, METH_VARARGS, NULL},
     {"collect", collect, METH_NOARGS, NULL},
     {"describe_capsule", describe_capsule, METH_O, NULL},
+    {"interleave", interleave, METH_VARARGS, NULL},
     {"open", dataset_open, METH_VARARGS, NULL},
     {"reference", dataset_reference, METH_O, NULL},
     {"follow", dataset_follow, METH_VARARGS, NULL},

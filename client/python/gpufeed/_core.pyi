@@ -7,6 +7,7 @@ ClientHandle = NewType("ClientHandle", object)
 DatasetHandle = NewType("DatasetHandle", object)
 _Array = TypeVar("_Array", bound=Array)
 _Shape = tuple[int, ...]
+_Maker = Callable[[int, int, int], None]
 _Names = tuple[str, ...]
 
 version: str
@@ -45,6 +46,9 @@ def collect() -> None: ...
 def describe_capsule(
     capsule: object, /
 ) -> tuple[int, tuple[int, int], tuple[int, int, int], _Shape, _Shape | None]: ...
+def interleave(
+    sources: bytes, pieces: bytes, first: int, rows: int, target: int, threads: int, /
+) -> bytes: ...
 def open(
     client: ClientHandle,
     source: bytes | tuple[bytes, ...],
@@ -61,7 +65,7 @@ def publish(
     client: ClientHandle,
     name: bytes,
     columns: tuple[tuple[bytes, int, int, str, _Shape, _Shape | None], ...],
-    details: tuple[tuple[tuple[bytes, ...], bytes | None, int, bool], ...],
+    details: tuple[tuple[tuple[bytes, ...], bytes | None, int, bool, _Maker | None], ...],
     device: str,
     replace: bool,
     groups: bytes,

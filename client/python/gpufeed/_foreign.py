@@ -1,6 +1,7 @@
 """Finding where another library's array lies, without copying it."""
 
 import ctypes
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,17 @@ class Foreign(NamedTuple):
     """Of samples that lie end to end along the first axis."""
     packing: int = 0
     applies_exif: bool = False
+    write: Callable[[int, int, int], None] | None = None
+    """Stands in for the address; see Made."""
+
+
+class Made(NamedTuple):
+    """Rows that are made as they are published."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    write: Callable[[int, int, int], None]
+    """Takes the first row, their count, and the address to write them to."""
 
 
 class Codes(NamedTuple):
@@ -139,6 +151,8 @@ def locate(name: str, value: Any) -> Foreign:
             value = Codes(codes, tuple(map(str, categories)))
         if isinstance(value, Codes):
             return _from_numpy(name, value.codes)._replace(classes=value.classes)
+        if isinstance(value, Made):
+            return Foreign(0, HOST, value.dtype, value.shape, None, None, write=value.write)
         if isinstance(value, Ragged):
             return _from_packed(name, *value)
         if isinstance(value, Images):

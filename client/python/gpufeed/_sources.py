@@ -168,7 +168,13 @@ def _publish(
         for key, array in arrays.items()
     )
     details = tuple(
-        (tuple(map(os.fsencode, array.classes)), array.ends, array.packing, array.applies_exif)
+        (
+            tuple(map(os.fsencode, array.classes)),
+            array.ends,
+            array.packing,
+            array.applies_exif,
+            array.write,
+        )
         for array in arrays.values()
     )
     handle = _core.publish(

@@ -30,7 +30,8 @@ def _read_arrow(path: bytes) -> pa.Table:
 def _read_parquet(path: bytes, wanted: list[str] | None) -> pa.Table:
     """With None, it gives the columns and no rows."""
     with pa.OSFile(path) as file:
-        reader = pq.ParquetFile(file, page_checksum_verification=True)
+        # Buffering first would keep the cores idle until all of the file had come.
+        reader = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
         schema = reader.schema_arrow
         if wanted is None:
             return pa.Table.from_batches([], schema)

@@ -2,23 +2,28 @@
 
 import itertools
 import math
+import struct
 import warnings
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from gpufeed import _core
 from gpufeed._errors import ArgumentError, DataError
-from gpufeed._foreign import Codes
+from gpufeed._foreign import Codes, Made
 from gpufeed._tables.arrays import view_of
-from gpufeed._tables.failures import blamed_on
 from gpufeed._tables.table import WAY_OUT, Table, listed
 
-_EXACT_IN_FLOAT32 = 2**24
-# Few enough to stay in the processor's cache. A power of two would crowd columns into one set.
-_BLOCK_ROWS = 8000
+_LONG_CHUNK_ROWS = 8000
+# Less is not worth another thread.
+_THREAD_BYTES = 1 << 20
+# As in extension/interleave.c.
+_LOSS_OF_ALL = 2
+_PIECE = struct.Struct("PN")
+_SOURCE = struct.Struct("NNN")
 
 Pieces = list[NDArray[Any]]
 """A column's numbers, as matrices that lie one below another."""
@@ -27,7 +32,7 @@ Pieces = list[NDArray[Any]]
 def _pieces(where: str, column: Any) -> Pieces:
     if isinstance(column, pa.ChunkedArray):
         # Short chunks cost more in calls than joining them does.
-        is_long = len(column) >= column.num_chunks * _BLOCK_ROWS
+        is_long = len(column) >= column.num_chunks * _LONG_CHUNK_ROWS
         chunks = column.chunks if is_long else [column.combine_chunks()]
         return [view_of(chunk)[:, None] for chunk in chunks if len(chunk)]
     if isinstance(column, Codes):
@@ -40,67 +45,62 @@ def _pieces(where: str, column: Any) -> Pieces:
     return [column.reshape(len(column), math.prod(column.shape[1:]))]
 
 
-def _blocks(pieces: Pieces) -> Iterator[NDArray[Any]]:
-    """Of _BLOCK_ROWS rows, but for the last. Only those that span pieces are copies."""
-    held: Pieces = []
-    lack = _BLOCK_ROWS
-    for piece in pieces:
-        rest = piece
-        while len(rest) >= lack:
-            yield np.concatenate([*held, rest[:lack]]) if held else rest[:lack]
-            rest = rest[lack:]
-            held = []
-            lack = _BLOCK_ROWS
-        if len(rest):
-            held.append(rest)
-            lack -= len(rest)
-    if held:
-        yield np.concatenate(held)
+def _as_taken(piece: NDArray[Any]) -> NDArray[Any]:
+    """C has no float16."""
+    return np.require(piece, np.float32 if piece.dtype == np.float16 else piece.dtype, ["C", "A"])
 
 
-def _extreme(numbers: NDArray[np.float32], axis: int | None) -> Any:
-    """The largest magnitude, whatever NaN there is."""
-    highest = np.fmax.reduce(numbers, axis, initial=0)
-    return np.maximum(highest, -np.fmin.reduce(numbers, axis, initial=0))
+class _Gatherer:
+    """Writes rows straight to where they are published from, so `features` is never whole here."""
+
+    def __init__(self, table: Table, columns: Mapping[str, Any]) -> None:
+        self._table_name = table.name
+        self._names = list(columns)
+        self._columns = [
+            list(map(_as_taken, _pieces(f"{table.name}: column {name!r}", column)))
+            for name, column in columns.items()
+        ]
+        tops = [pieces[0] for pieces in self._columns]
+        starts = itertools.accumulate(map(len, self._columns), initial=0)
+        self.shape = (sum(map(len, self._columns[0])), sum(top.shape[1] for top in tops))
+        self._sources = b"".join(
+            _SOURCE.pack(ord(top.dtype.char), top.shape[1], start)
+            for top, start in zip(tops, starts, strict=False)
+        )
+        self._pieces = b"".join(
+            _PIECE.pack(piece.ctypes.data, len(piece))
+            for piece in itertools.chain.from_iterable(self._columns)
+        )
+        self._losses = np.zeros(len(tops), np.uint8)
+        self._has_warned = False
+
+    def write(self, first: int, rows: int, address: int) -> None:
+        threads = min(pa.cpu_count(), 4 * rows * self.shape[1] // _THREAD_BYTES + 1)
+        losses = _core.interleave(self._sources, self._pieces, first, rows, address, threads)
+        self._losses |= np.frombuffer(losses, np.uint8)
+        self._report(is_last=first + rows == self.shape[0])
+
+    def _report(self, is_last: bool) -> None:
+        for name in itertools.compress(self._names, self._losses & _LOSS_OF_ALL):
+            raise DataError(
+                f"{self._table_name}: column {name!r}: it does not fit float32, so {WAY_OUT}"
+            )
+        if is_last and self._losses.any() and not self._has_warned:
+            self._has_warned = True
+            rounded = list(itertools.compress(self._names, self._losses))
+            warnings.warn(
+                f"{self._table_name}: `features` is float32, which drops the last digits of large "
+                f"numbers and the seconds of dates in {listed(rounded)}; do without label= to keep "
+                "them, or choose the other columns with fields=",
+                stacklevel=2,
+            )
 
 
-def _side_by_side(columns: Sequence[Pieces]) -> tuple[NDArray[np.float32], list[bool]]:
-    """Also whether each column has numbers so large that they may have been spoiled."""
-    edges = [0, *itertools.accumulate(pieces[0].shape[1] for pieces in columns)]
-    shape = (sum(map(len, columns[0])), edges[-1])
-    # Arrow has pages left over from reading, which are faster to fill than new ones.
-    features = np.frombuffer(pa.allocate_buffer(4 * math.prod(shape)), np.float32).reshape(shape)
-    is_large = np.zeros(edges[-1], bool)
-    with np.errstate(over="ignore"):
-        for number, parts in enumerate(zip(*map(_blocks, columns), strict=True)):
-            # Joining rows and then turning them is faster than joining columns.
-            block = np.concatenate([part.T for part in parts], dtype=np.float32).T
-            features[number * _BLOCK_ROWS :][:_BLOCK_ROWS] = block
-            if _extreme(block, None) >= _EXACT_IN_FLOAT32:
-                is_large |= _extreme(block, 0) >= _EXACT_IN_FLOAT32
-    return features, [bool(is_large[start:end].any()) for start, end in itertools.pairwise(edges)]
-
-
-def _is_rounded(where: str, pieces: Pieces) -> bool:
-    is_rounded = False
-    with blamed_on(where, f"it does not fit float32, so {WAY_OUT}"), np.errstate(over="raise"):
-        for part in _blocks(pieces):
-            narrow = part.astype(np.float32, copy=False)
-            is_rounded |= bool(((abs(narrow) >= _EXACT_IN_FLOAT32) & (narrow != part)).any())
-    return is_rounded
-
-
-def features_of(
-    table: Table, columns: Mapping[str, Any], fixed: Collection[str]
-) -> NDArray[np.float32]:
+def features_of(table: Table, columns: Mapping[str, Any], fixed: Collection[str]) -> Made:
     """`fixed` names the columns whose classes were given."""
     if not columns:
         raise ArgumentError(f"{table.name}: there is no column beside the label")
-    where = {name: f"{table.name}: column {name!r}" for name in columns}
-    pieces = {name: _pieces(where[name], column) for name, column in columns.items()}
-    features, is_large = _side_by_side(list(pieces.values()))
-    large = itertools.compress(columns, is_large)
-    rounded = [name for name in large if _is_rounded(where[name], pieces[name])]
+    gatherer = _Gatherer(table, columns)
     coded = [name for name in columns if isinstance(columns[name], Codes) and name not in fixed]
     if coded:
         warnings.warn(
@@ -109,11 +109,4 @@ def features_of(
             f"table, where opening one without label= gives the names as ds[{coded[0]!r}].classes",
             stacklevel=2,
         )
-    if rounded:
-        warnings.warn(
-            f"{table.name}: `features` is float32, which drops the last digits of large numbers "
-            f"and the seconds of dates in {listed(rounded)}; do without label= to keep them, or "
-            "choose the other columns with fields=",
-            stacklevel=2,
-        )
-    return features
+    return Made("float32", gatherer.shape, gatherer.write)

@@ -1,4 +1,4 @@
-#include "daemon/core/crew.h"
+#include "base/crew.h"
 
 #include <pthread.h>
 
