@@ -365,13 +365,13 @@ def test_a_long_document_is_one_cell(save):
 
 
 def test_limits(save, monkeypatch):
-    from gpufeed._tables import records
+    from gpufeed._tables import records, text
 
     path = save("")
     os.truncate(path, 257 << 30)
     with pytest.raises(gpufeed.DataError, match="may take 256 GiB, but this takes 257"):
         read(path)
-    monkeypatch.setattr(records, "EXPANSION_EXEMPT_BYTES", 1000)
+    monkeypatch.setattr(text, "EXPANSION_EXEMPT_BYTES", 1000)
     with pytest.raises(gpufeed.DataError, match="expands more than 1100 times"):
         read(save(bz2.compress(b"0\n" * 200_000)))
     monkeypatch.setattr(records, "CELL_LETTERS_MAX", 1000)

@@ -182,7 +182,7 @@ def _quoted(row: Record) -> str:
 
 
 def find_layout(name: str, text: memoryview, usual_separator: str, options: Options) -> Layout:
-    quote = '"' if options.quote is None else options.quote
+    quote = options.quote_mark()
     declared = _SEPARATOR_LINE.match(text)
     skip = max(options.skip or 0, bool(declared))
     separator = (

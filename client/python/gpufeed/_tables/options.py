@@ -43,6 +43,9 @@ class Options(NamedTuple):
                 raise ArgumentError(f"a table has no option {name!r}; it has {known}")
         return Options(**{name: _check(name, value) for name, value in given.items()})
 
+    def quote_mark(self) -> str:
+        return '"' if self.quote is None else self.quote
+
     def gaps(self) -> list[str]:
         return ["", *(GAPS if self.missing is None else self.missing)]
 

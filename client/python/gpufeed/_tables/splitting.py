@@ -14,8 +14,9 @@ from gpufeed._errors import DataError
 from gpufeed._tables.failures import blamed_on, shown
 from gpufeed._tables.layout import find_layout
 from gpufeed._tables.options import Options
-from gpufeed._tables.records import Record, extent_of, long_cells, read_text, records, slices
+from gpufeed._tables.records import Record, extent_of, long_cells, records
 from gpufeed._tables.table import ROW_NAMES, distinct_names
+from gpufeed._tables.text import read_text
 from gpufeed._tables.titles import skip_advice
 
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
@@ -27,10 +28,6 @@ _BLOCK_BYTES = 2 << 20
 _BLOCK_BYTES_PER_COLUMN = 4 << 10
 _BLOCK_BYTES_MAX = 32 << 20
 _FOOTER_ROWS_LIKELY = 10
-
-
-def _holds(text: memoryview, byte: bytes) -> bool:
-    return any(byte in part for part in slices(text))
 
 
 def _matches(body: pa.Buffer, pattern: str) -> bool:
@@ -53,16 +50,16 @@ class CsvFile:
         self.name = shown(path)
         self._options = options
         with blamed_on(self.name), long_cells():
-            self._text = read_text(path, options.encoding)
+            text = read_text(path, options.encoding, options.quote_mark().encode())
+            self._text = text.data
             usual = "\t" if b".tsv" in path[-8:].lower() else ","
             self.layout = find_layout(self.name, self._text, usual, options)
-            quote = self.layout.quote.encode()
-            self._has_quotes = bool(quote) and _holds(memoryview(self._body()), quote)
+            self._has_quotes = text.last_quote >= len(self._text) - len(self._body())
             self._suits_arrow = (
                 (not self._has_quotes or self._check_quotes())
                 and not options.footer
                 and self.layout.separator != " "
-                and not _holds(self._text, b"\0")
+                and not text.has_zeros
             )
 
     @functools.cached_property
