@@ -9,11 +9,6 @@ KERNEL_INLINE uint64_t digest_term_count(const struct digest *digest)
     return (digest->bytes + 7) / 8;
 }
 
-KERNEL_INLINE uint64_t digest_word(uint64_t word, uint64_t index)
-{
-    return mix(word + (index + 1) * MIX_STEP);
-}
-
 KERNEL_INLINE uint64_t digest_term(const struct digest *digest, uint64_t index)
 {
     uint64_t word = digest->words[index];
@@ -21,5 +16,5 @@ KERNEL_INLINE uint64_t digest_term(const struct digest *digest, uint64_t index)
     if (bytes_left < 8) {
         word &= (UINT64_C(1) << (8 * bytes_left)) - 1;
     }
-    return digest_word(word, index);
+    return mix_in(word, index);
 }

@@ -32,7 +32,7 @@ VECTORIZED static void digest(const struct digest *digest)
     const uint64_t whole_words = digest->bytes / 8;
     uint64_t sum = whole_words < digest_term_count(digest) ? digest_term(digest, whole_words) : 0;
     for (uint64_t index = 0; index < whole_words; index++) {
-        sum += digest_word(digest->words[index], index);
+        sum += mix_in(digest->words[index], index);
     }
     *digest->sum += sum;
 }

@@ -261,7 +261,7 @@ def test_mixing(publish, device):
 def test_a_saved_state(numbers, subset, options, sampling, rest):
     state = {
         "version": 1,
-        "data": "b24dd1cf6474a6fc",
+        "data": "aa80d7983112c269",
         "seed": "7",
         "shuffle": True,
         "sampling": sampling,
@@ -283,7 +283,7 @@ def test_how_a_state_names_an_array_file(tmp_path):
 def test_how_a_state_names_published_data_of_many_pieces(publish, device):
     values = np.arange(10_000_000, dtype="<i8").reshape(-1, 100)
     assert (
-        publish({"x": values}, device=device).loader(2).state_dict()["data"] == "00bb5c1ad693f8b6"
+        publish({"x": values}, device=device).loader(2).state_dict()["data"] == "8124f11f88aed797"
     )
 
 
