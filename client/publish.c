@@ -135,11 +135,14 @@ static bool convey(struct conveyor *conveyor, const struct parcel *parcel, uint6
     const struct mapping *window = conveyor->window;
     conveyor->write.is_in_spare = conveyor->spare_offset && !conveyor->write.is_in_spare;
     uint8_t *target = window->address + (conveyor->write.is_in_spare ? conveyor->spare_offset : 0);
-    conveyor->awaits_reply =
-        (conveyor->spare_offset || await_last(conveyor, error)) &&
-        fill(target, window->device, parcel, first, rows, error) && await_last(conveyor, error) &&
-        connection_send(conveyor->connection, &REQUEST(WRITE, write, &conveyor->write), error);
-    return conveyor->awaits_reply;
+    if (!conveyor->spare_offset && !await_last(conveyor, error)) {
+        return false;
+    }
+    if (!fill(target, window->device, parcel, first, rows, error) || !await_last(conveyor, error)) {
+        return false;
+    }
+    conveyor->awaits_reply = true;
+    return connection_send(conveyor->connection, &REQUEST(WRITE, write, &conveyor->write), error);
 }
 
 /* Returns the reply to the last piece, which describes the dataset. */

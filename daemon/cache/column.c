@@ -13,6 +13,8 @@
 #define CHUNK_BYTES (256 * KIB)
 /* Past this many, chunks grow, so that the tables do not. */
 #define CHUNK_COUNT_MAX (UINT64_C(1) << 20)
+/* On a GPU, smaller arrays have the segments of one this large. */
+#define GPU_ARRAY_BYTES_MIN (256 * MIB)
 /* What an index adds to a typical photograph. */
 #define JPEG_INDEX_PERCENT 7
 
@@ -152,8 +154,11 @@ static bool prepare_on(struct column *column, struct device *device, struct erro
     const bool is_new = !column->replicas || !column->replicas[device->index].places;
     const enum compressor compressor =
         is_new ? compression_choose(column, device).compressor : COMPRESSOR_NONE;
-    if (!column_prepare_replica(column, device,
-                                region_choose_segment_bytes(device, column->stored_bytes), error)) {
+    /* A GPU takes as long to make a segment as to fill it, and an array's last is cut to fit. */
+    const uint64_t least = column->is_dense && !device_is_host(device) ? GPU_ARRAY_BYTES_MIN : 0;
+    const uint64_t segment_bytes =
+        region_choose_segment_bytes(device, MAX(column->stored_bytes, least));
+    if (!column_prepare_replica(column, device, segment_bytes, error)) {
         return false;
     }
     if (compressor) {

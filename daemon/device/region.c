@@ -20,10 +20,8 @@ enum {
 
 uint64_t region_choose_segment_bytes(const struct device *device, uint64_t expected)
 {
-    /* A GPU takes as long to make a small segment as to fill several. */
-    const uint64_t least = device_is_host(device) ? 2 * MIB : 8 * MIB;
     uint64_t share =
-        MIN(MAX(expected / SEGMENTS_AT_LEAST, least), device->ledger.budget / SEGMENTS_AT_LEAST);
+        MIN(MAX(expected / SEGMENTS_AT_LEAST, 2 * MIB), device->ledger.budget / SEGMENTS_AT_LEAST);
     share -= share > HUGE_PAGE_BYTES ? share % HUGE_PAGE_BYTES : 0;
     return round_up(clamp(share, 1, SEGMENT_BYTES_MAX), device->granularity);
 }

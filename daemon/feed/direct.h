@@ -7,7 +7,8 @@
 
 #include "daemon/feed/group.h"
 
-/* On the loop. The answer holds for as long as a fetch that exists in this turn. */
+/* On the loop. Eviction cannot undo it while a fetch lives that was made by the end of this turn.
+ */
 bool direct_suits(const struct group *group);
 
 /*

@@ -109,7 +109,7 @@ static void deliver(struct feed *feed, const struct job *job)
     feed->setbacks_began_at = 0;
     feed->tally.batches += group->batch_count;
     feed->tally.samples += group->row_count;
-    feed->tally.misses += group->fetch ? fetch_missed_rows(group->fetch) : 0;
+    feed->tally.misses += group->fetch ? MIN(fetch_misses(group->fetch), group->row_count) : 0;
     for (size_t index = 0; index < group->batch_count; index++) {
         feed->tally.skipped += group->batches[index].skipped;
     }
@@ -357,5 +357,9 @@ bool feed_progress(const struct feed *feed, uint64_t since, struct progress *pro
         return false;
     }
     *progress = fetch_progress(job->group.fetch);
+    if (job->group.envoys) {
+        progress->done = progress->done * job->group.row_count / MAX(progress->total, 1);
+        progress->total = job->group.row_count;
+    }
     return true;
 }

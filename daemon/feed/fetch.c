@@ -68,6 +68,15 @@ struct fetch *fetch_create(struct intake *intake, const struct fetch_request *re
     return fetch;
 }
 
+void fetch_inherit(struct fetch *fetch, const struct fetch *earlier)
+{
+    fetch->had_misses = earlier->had_misses;
+    fetch->has_waited = earlier->has_waited;
+    fetch->misses = earlier->misses;
+    fetch->reading_nanoseconds = earlier->reading_nanoseconds;
+    fetch->decoding_nanoseconds = earlier->decoding_nanoseconds;
+}
+
 void fetch_start(struct fetch *fetch)
 {
     rewind_sweep(fetch);
@@ -101,9 +110,9 @@ bool fetch_had_misses(const struct fetch *fetch)
     return fetch->had_misses;
 }
 
-uint64_t fetch_missed_rows(const struct fetch *fetch)
+uint64_t fetch_misses(const struct fetch *fetch)
 {
-    return MIN(fetch->misses, fetch->request.row_count);
+    return fetch->misses;
 }
 
 Gpufeed__Delay fetch_delay(const struct fetch *fetch)

@@ -57,6 +57,9 @@ struct fetch;
 /* What the request points to must last as long as the fetch. Its datasets must have a user. */
 MUST_CHECK struct fetch *fetch_create(struct intake *intake, const struct fetch_request *request,
                                       struct error *error);
+
+/* Before the start: counts the misses and delays of a fetch that it replaces as its own. */
+void fetch_inherit(struct fetch *fetch, const struct fetch *earlier);
 void fetch_start(struct fetch *fetch);
 
 /* Between `done` and another start: the request has a new row in this place. */
@@ -74,8 +77,8 @@ uint64_t fetch_own_bytes(const struct fetch *fetch);
 /* Whether it had to load anything. */
 bool fetch_had_misses(const struct fetch *fetch);
 
-/* About how many of its rows needed a read from storage, and what that was slowest at. */
-uint64_t fetch_missed_rows(const struct fetch *fetch);
+/* About how many of its samples needed a read from storage, and what that was slowest at. */
+uint64_t fetch_misses(const struct fetch *fetch);
 Gpufeed__Delay fetch_delay(const struct fetch *fetch);
 
 /* Whether it had the memory for data in transit all to itself. */

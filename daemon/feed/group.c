@@ -251,20 +251,24 @@ static const struct error *explain_failure(struct group *group, struct batch *ba
 /* Returns the field's error, if it has one in this batch. */
 static const struct error *measure_field(struct group *group, struct batch *batch, size_t field)
 {
+    const struct recipe *recipe = &group->plan->recipes[field];
+    struct output *output = &batch->outputs[field];
+    output->shape = recipe_output(recipe);
+    if (group->is_direct) {
+        output->sample_bytes = group->plan->columns[field]->row_bytes;
+        return NULL;
+    }
+
     const struct sample *samples = fetch_samples(group->fetch, field);
     bool has_extremes = false;
-    const uint64_t end = batch->first_row + (group->is_direct ? 0 : batch->rows);
-    for (uint64_t row = batch->first_row; row < end; row++) {
+    for (uint64_t row = batch->first_row; row < batch->first_row + batch->rows; row++) {
         if (samples[row].whereabouts == SAMPLE_FAILED) {
             return explain_failure(group, batch, &samples[row]);
         }
         has_extremes |= !samples[row].bytes || samples[row].bytes > TRANSFORMED_ELEMENTS_MAX;
     }
 
-    const struct recipe *recipe = &group->plan->recipes[field];
-    struct output *output = &batch->outputs[field];
     struct error error;
-    output->shape = recipe_output(recipe);
     if (!check_masks(group, batch, field, &error) ||
         ((has_extremes || recipe_varies(recipe)) &&
          !measure_pictures(group, batch, field, &error))) {

@@ -210,7 +210,12 @@ static void fetch_rows(struct job *job, const uint64_t *rows, size_t count, void
         .done = done,
         .context = job,
     };
+    struct fetch *earlier = group->fetch;
     group->fetch = fetch_create(job->workshop->intake, &request, &group->error);
+    if (group->fetch && earlier) {
+        fetch_inherit(group->fetch, earlier);
+    }
+    fetch_destroy(earlier);
     if (!group->fetch) {
         fail_job(job);
         return;
@@ -230,7 +235,6 @@ static void envoys_fetched(void *context)
         return;
     }
     /* Some chunk is bad or found no room, which each of its rows must find out. */
-    fetch_destroy(group->fetch);
     fetch_rows(job, group->rows, group->row_count, fetched);
     workshop->changed(workshop);
 }

@@ -179,8 +179,11 @@ static void begin_launches(struct rendering *rendering, const struct claim *clai
 /* Counts the rows from `first` that need nothing but a job of the gather, at most up to `end`. */
 static uint64_t count_at_hand(const struct rendering *rendering, uint64_t first, uint64_t end)
 {
+    if (rendering->group->is_direct) {
+        return end - first;
+    }
     const struct sample *samples = fetch_samples(rendering->group->fetch, rendering->field);
-    uint64_t row = rendering->group->is_direct ? end : first;
+    uint64_t row = first;
     while (!rendering->recipe->pass_count && row < end &&
            samples[row].whereabouts == SAMPLE_ON_DEVICE) {
         row++;

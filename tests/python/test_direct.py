@@ -88,3 +88,12 @@ def test_each_row_of_a_bad_chunk_has_a_stand_in(damaged, device):
     assert_same(np.flatnonzero(valid), good)
     assert_same(values[valid], good)
     assert np.isin(values, good).all()
+
+
+def test_each_chunk_of_each_field_is_one_miss(start_daemon, tmp_path, device):
+    daemon = start_daemon()
+    # Four chunks each.
+    np.savez(tmp_path / "rows.npz", **{name: noise((16_384, 64)) for name in "abc"})
+    loader = gpufeed.open(tmp_path / "rows.npz").loader(16_384, shuffle=False, device=device)
+    assert len(list(loader)) == 1
+    assert daemon.status()["loaders"][0]["misses"] == 12

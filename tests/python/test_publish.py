@@ -241,3 +241,11 @@ def test_trainers_that_publish_at_once_share_one_copy(name, daemon, device):
             assert trainer.stdout.read() == "True\n"
     entry = daemon.dataset(name)
     assert 24_000_000 <= entry["device_bytes" if device == "cuda" else "host_bytes"] < 30_000_000
+
+
+def test_hashed_numbers_in_another_order_are_other_content(name, device):
+    step = np.uint64(0x9E3779B97F4A7C15)
+    for numbers in ([2, 0], [1, 1], [1, 2, 0], [2, 0, 1]):
+        hashed = np.uint64(numbers) * step
+        dataset = gpufeed.publish(name, {"x": hashed}, device=device, replace=True)
+        assert_same(dataset["x"].numpy(), hashed)

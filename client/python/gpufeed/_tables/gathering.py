@@ -46,7 +46,7 @@ def _pieces(where: str, column: Any) -> Pieces:
 
 
 def _as_taken(piece: NDArray[Any]) -> NDArray[Any]:
-    """C has no float16."""
+    """In C order and aligned, and not float16, which C lacks."""
     return np.require(piece, np.float32 if piece.dtype == np.float16 else piece.dtype, ["C", "A"])
 
 
@@ -81,9 +81,9 @@ class _Gatherer:
         self._report(is_last=first + rows == self.shape[0])
 
     def _report(self, is_last: bool) -> None:
-        for name in itertools.compress(self._names, self._losses & _LOSS_OF_ALL):
+        if spoiled := list(itertools.compress(self._names, self._losses & _LOSS_OF_ALL)):
             raise DataError(
-                f"{self._table_name}: column {name!r}: it does not fit float32, so {WAY_OUT}"
+                f"{self._table_name}: column {spoiled[0]!r}: it does not fit float32, so {WAY_OUT}"
             )
         if is_last and self._losses.any() and not self._has_warned:
             self._has_warned = True
