@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <locale.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
@@ -19,9 +20,18 @@ static bool is_control(wchar_t character)
            (character >= 0x2066 && character <= 0x2069);
 }
 
+/* Kept for good, since threads that made and freed their own would share its converter. */
+static locale_t utf8;
+
+static void load_locale(void)
+{
+    utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+}
+
 void text_printable(char *target, size_t size, const char *text)
 {
-    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_locale);
     locale_t previous = uselocale(utf8);
 
     size_t used = 0;
@@ -43,7 +53,4 @@ void text_printable(char *target, size_t size, const char *text)
     }
 
     uselocale(previous);
-    if (utf8) {
-        freelocale(utf8);
-    }
 }
