@@ -327,11 +327,11 @@ def leave_free(tmp_path, monkeypatch):
 def test_a_cache_leaves_the_last_of_a_card_and_goes_on_in_the_host(
     start_daemon, leave_free, thirds
 ):
-    leave_free(LEFT_TO_OTHERS_MIB + 6)
+    leave_free(LEFT_TO_OTHERS_MIB + 8)
     daemon = start_daemon(*budgets("cuda", 256))
     dataset = gpufeed.open(thirds[0], device="cuda")
     report = dataset.load()
-    assert (report["device_bytes"], report["host_bytes"]) == (6 * MIB, 12 * MIB)
+    assert (report["device_bytes"], report["host_bytes"]) == (8 * MIB, 10 * MIB)
     assert_epoch(dataset.loader(16), rows(18, 0))
     assert daemon.dataset(thirds[0])["bytes_read"] == 18 * MIB
     assert daemon.log().count("is left to other processes; its cache stops growing") == 1

@@ -378,7 +378,7 @@ def test_a_changed_file_is_not_served_from_the_kept_cache(service, tmp_path, dev
 
 @pytest.mark.parametrize("damage", ["layout", "segment", "budget"])
 def test_what_cannot_be_used_is_dropped(service, tmp_path, device, damage):
-    rows = noise((400, 30_000))
+    rows = noise((1000, 30_000))
     np.save(tmp_path / "x.npy", rows)
     dataset = gpufeed.open(tmp_path / "x.npy", device=device)
     dataset.load()
