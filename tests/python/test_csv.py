@@ -443,3 +443,54 @@ def test_xz_is_named(save):
     path = save(b"\xfd7zXZ\0" + bytes(20), "a.csv.xz")
     with pytest.raises(gpufeed.DataError, match=r"compressed with xz.*use gzip"):
         gpufeed.open(path)
+
+
+LONG = "id,name,price\n" + "".join(f"{row},n{row % 7},{row}.25\n" for row in range(2000))
+LONG_FILES = {
+    "plain": (LONG, 1),
+    "titled": ("# made today\r\n" + LONG.replace("\n", "\r\n"), 1),
+    "decimal commas": (LONG.replace(",", ";").replace(".", ","), 1),
+    "quoted": (LONG.replace("n3", '"n,3"') + '5,"two\nlines",1.5\n', 1),
+    "late accent": (LONG + "5,Zoë,1.5\n", 1),
+    "late quote": (LONG + '5,"two\nlines",1.5\n', 2),
+    "late stray quote": (LONG + '5,"open,1.5\n6,b,2.5\n', None),
+    "late zero": (LONG + "5,a\0b,1.5\n", None),
+    "late Latin-1": (LONG.encode() + b"5,Zo\xeb,1.5\n", None),
+    "late text": (LONG + "5,a,much\n", None),
+    "late misfit": (LONG + "5,a,1.5,7\n", None),
+    "total": (LONG + "Total,,9.5\n", None),
+    "gzipped": (gzip.compress(LONG.encode()), 1),
+    "marked": ("\ufeff" + LONG, 1),
+    "UTF-16": (LONG.encode("utf-16-le"), 1),
+}
+
+
+@pytest.mark.parametrize("kind", LONG_FILES)
+def test_a_long_file_gives_the_same_when_it_is_split_as_its_head_suggests(
+    tmp_path, monkeypatch, kind
+):
+    from gpufeed._tables import splitting, text
+
+    content, expected_splits = LONG_FILES[kind]
+    path = tmp_path / "long.csv"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+
+    def outcome():
+        try:
+            return contents(path)
+        except gpufeed.DataError as error:
+            return str(error)
+
+    expected = outcome()
+    sources = []
+    split = splitting.pyarrow.csv.read_csv
+
+    def counted(source, *options):
+        sources.append(type(source).__name__)
+        return split(source, *options)
+
+    monkeypatch.setattr(splitting.pyarrow.csv, "read_csv", counted)
+    monkeypatch.setattr(text, "HEAD_BYTES", 1000)
+    assert outcome() == expected
+    assert (sources[0] == "OSFile") == (kind not in ("gzipped", "marked", "UTF-16"))
+    assert expected_splits in (None, len(sources))

@@ -5,6 +5,7 @@ import pyarrow.compute as pc
 
 from gpufeed._errors import DataError
 from gpufeed._tables.cells import CellError, Style, typed, without_gaps
+from gpufeed._tables.layout import Layout
 from gpufeed._tables.options import Options
 from gpufeed._tables.splitting import CsvFile
 from gpufeed._tables.table import EXACT_IN_FLOAT64, Table, check_same_names, find_name
@@ -43,11 +44,18 @@ def _place_of(files: list[CsvFile], column: str, value: str) -> tuple[CsvFile, i
     return next((file, row) for file, row in rows if row >= 0)
 
 
-def read_delimited(name: str, paths: list[bytes], options: Options) -> Table:
-    files = [CsvFile(path, options) for path in paths]
-    marks = {file.layout.decimal for file in files} - {None}
+def _style(options: Options, layouts: list[Layout]) -> Style:
+    marks = {layout.decimal for layout in layouts} - {None}
     decimal = marks.pop() if len(marks) == 1 else None
-    style = Style(options, decimal, any(file.layout.separator == ";" for file in files))
+    return Style(options, decimal, any(layout.separator == ";" for layout in layouts))
+
+
+def read_delimited(name: str, paths: list[bytes], options: Options) -> Table:
+    def decimal_for(layout: Layout) -> str:
+        return _style(options, [layout]).sure_decimal() or "."
+
+    files = [CsvFile.open(path, options, decimal_for) for path in paths]
+    style = _style(options, [file.layout for file in files])
     parsed = [file.parsed(style.sure_decimal() or ".") for file in files]
     names = list(parsed[0])
     for file, columns in zip(files, parsed, strict=True):

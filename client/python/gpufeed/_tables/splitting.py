@@ -1,22 +1,24 @@
 """Splits a CSV file into columns: by Arrow if its rows are regular, and else by Python."""
 
+import contextlib
 import functools
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from gpufeed._errors import DataError
+from gpufeed._errors import DataError, Error
 from gpufeed._tables.failures import blamed_on, shown
-from gpufeed._tables.layout import find_layout
+from gpufeed._tables.layout import Layout, find_layout
 from gpufeed._tables.options import Options
 from gpufeed._tables.records import Record, extent_of, long_cells, records
 from gpufeed._tables.table import ROW_NAMES, distinct_names
-from gpufeed._tables.text import read_text
+from gpufeed._tables.text import Text, read_head, read_text
 from gpufeed._tables.titles import skip_advice
 
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
@@ -46,21 +48,51 @@ def _is_empty(column: pa.ChunkedArray) -> bool:
 
 
 class CsvFile:
-    def __init__(self, path: bytes, options: Options) -> None:
+    def __init__(self, path: bytes, options: Options, head: Text | None = None) -> None:
+        """With a `head`, it is as if the file ended there."""
         self.name = shown(path)
         self._options = options
+        self._split_early: dict[str | None, list[pa.ChunkedArray]] = {}
         with blamed_on(self.name), long_cells():
-            text = read_text(path, options.encoding, options.quote_mark().encode())
+            text = head or read_text(path, options.encoding, options.quote_mark().encode())
             self._text = text.data
+            self._is_as_stored = text.is_as_stored
             usual = "\t" if b".tsv" in path[-8:].lower() else ","
             self.layout = find_layout(self.name, self._text, usual, options)
-            self._has_quotes = text.last_quote >= len(self._text) - len(self._body())
+            self._has_quotes = text.last_quote >= self._body_start()
             self._suits_arrow = (
                 (not self._has_quotes or self._check_quotes())
                 and not options.footer
                 and self.layout.separator != " "
                 and not text.has_zeros
             )
+
+    @classmethod
+    def open(cls, path: bytes, options: Options, decimal_for: Callable[[Layout], str]) -> "CsvFile":
+        """Arrow splits a long file as its head suggests, while a thread reads and checks it all.
+
+        Only the whole file decides: what Arrow made is used if the head turns out to be right.
+        """
+        head = None
+        with contextlib.suppress(Error), blamed_on(shown(path)):
+            text = read_head(path, options.encoding, options.quote_mark().encode())
+            head = cls(path, options, text) if text else None
+        if not head or not head._suits_arrow:
+            return cls(path, options)
+        decimal = decimal_for(head.layout)
+        columns = None
+        with ThreadPoolExecutor(1) as pool:
+            checking = pool.submit(cls, path, options)
+            with contextlib.suppress(Error), blamed_on(head.name):
+                # It is not closed here, since after an error Arrow may still be reading ahead.
+                body = pa.OSFile(path)
+                body.seek(head._body_start())
+                columns = head._read_csv(body, decimal)
+        file = checking.result()
+        is_alike = (file.layout, file._has_quotes) == (head.layout, head._has_quotes)
+        if columns and is_alike and file._is_as_stored:
+            file._split_early[decimal] = columns
+        return file
 
     @functools.cached_property
     def texts(self) -> dict[str, pa.ChunkedArray]:
@@ -83,10 +115,13 @@ class CsvFile:
         skip = layout.first.line - 1
         return records(self._text, layout.separator, layout.quote, skip, strict=strict)
 
-    def _body(self) -> pa.Buffer:
+    def _body_start(self) -> int:
         ends = re.finditer(rb"\r\n?|\n", self._text)
         above = list(itertools.islice(ends, self.layout.first.line - 1))
-        return pa.py_buffer(self._text)[above[-1].end() if above else 0 :]
+        return above[-1].end() if above else 0
+
+    def _body(self) -> pa.Buffer:
+        return pa.py_buffer(self._text)[self._body_start() :]
 
     def _check_quotes(self) -> bool:
         """Both readers would let a stray mark swallow rows. Returns whether Arrow's will do."""
@@ -103,7 +138,9 @@ class CsvFile:
                 pass
         return False
 
-    def _read_csv(self, decimal: str | None) -> list[pa.ChunkedArray]:
+    def _read_csv(
+        self, body: pa.Buffer | pa.NativeFile, decimal: str | None
+    ) -> list[pa.ChunkedArray]:
         cells = {str(place): cell for place, cell in enumerate(self.layout.first.cells)}
         gaps = self._options.gaps()
         texts = [
@@ -113,7 +150,7 @@ class CsvFile:
         ]
         block_bytes = min(max(_BLOCK_BYTES_PER_COLUMN * len(cells), _BLOCK_BYTES), _BLOCK_BYTES_MAX)
         table = pyarrow.csv.read_csv(
-            self._body(),
+            body,
             pyarrow.csv.ReadOptions(column_names=list(cells), block_size=block_bytes),
             pyarrow.csv.ParseOptions(
                 delimiter=self.layout.separator,
@@ -137,7 +174,7 @@ class CsvFile:
         if not self._suits_arrow:
             return None
         try:
-            columns = self._read_csv(decimal)
+            columns = self._split_early.pop(decimal, None) or self._read_csv(self._body(), decimal)
         except pa.ArrowInvalid:
             return None
         width = self.layout.width

@@ -17,7 +17,8 @@ from gpufeed._tables.failures import shown
 EXPANSION_MAX = 1100
 EXPANSION_EXEMPT_BYTES = 256 << 20
 _SLICE_BYTES = 256 << 10
-_HEAD_BYTES = 256
+_MARK_BYTES = 256
+HEAD_BYTES = 1 << 20
 
 _COMPRESSIONS = {
     rb"\x1f\x8b": "gzip",
@@ -44,6 +45,7 @@ class Text(NamedTuple):
     has_zeros: bool
     last_quote: int
     """Its offset, or -1."""
+    is_as_stored: bool = False
 
 
 def _slices(data: memoryview) -> Iterator[memoryview]:
@@ -106,7 +108,7 @@ def _as_utf8(path: bytes, data: memoryview, encoding: str) -> memoryview:
     except LookupError:
         raise ArgumentError(f"there is no encoding {encoding!r}") from None
     except UnicodeDecodeError as error:
-        if encoding == "utf-8" and 0 in data[:_HEAD_BYTES]:
+        if encoding == "utf-8" and 0 in data[:_MARK_BYTES]:
             raise DataError(
                 f"{shown(path)} is not text, so not CSV; label= and CSV's options are for tables"
             ) from None
@@ -123,13 +125,24 @@ def read_text(path: bytes, encoding: str | None, quote: bytes) -> Text:
         data = _expanded(path, stored.data)
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise ValueError(error) from error
-    text = stored if data is stored.data else _surveyed(data, _slices(data), quote)
-    head = bytes(data[:_HEAD_BYTES])
+    is_expanded = data is not stored.data
+    text = _surveyed(data, _slices(data), quote) if is_expanded else stored
+    head = bytes(data[:_MARK_BYTES])
     for mark, kind in _OTHER_FORMATS.items():
         if head.lstrip().startswith(mark):
             raise DataError(f"{shown(path)} is {kind}")
     encoding = encoding or json.detect_encoding(head)
-    if encoding == "utf-8" and text.is_ascii:
-        return text
-    data = _as_utf8(path, data, encoding)
-    return _surveyed(data, _slices(data), quote)
+    if encoding != "utf-8" or not text.is_ascii:
+        data = _as_utf8(path, data, encoding)
+        text = _surveyed(data, _slices(data), quote)
+    return text._replace(is_as_stored=encoding == "utf-8" and not is_expanded)
+
+
+def read_head(path: bytes, encoding: str | None, quote: bytes) -> Text | None:
+    """The first lines of a file that has many more, if it needs no unpacking or recoding."""
+    with pa.OSFile(path) as file:
+        head = file.read(HEAD_BYTES) if file.size() > 4 * HEAD_BYTES else b""
+    data = memoryview(head)[: head.rfind(b"\n") + 1]
+    if not data or _unpacking(data) or (encoding or json.detect_encoding(head)) != "utf-8":
+        return None
+    return _surveyed(data, _slices(data), quote)._replace(is_as_stored=True)
