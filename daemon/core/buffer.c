@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#define HUGE_BYTES (2 * MIB)
-
 /*
  * Left to itself, malloc gives a wave's memory back at once, and a fifth of a first epoch goes to
  * faulting it in again. Each thread may now keep about a thousandth of the budget.
@@ -21,9 +19,10 @@ void buffers_prepare(uint64_t budget)
 
 static void ask_for_huge_pages(uint8_t *data, uint64_t size)
 {
-    const uint64_t skipped = -(uintptr_t)data % HUGE_BYTES;
-    if (size >= 2 * HUGE_BYTES) {
-        (void)madvise(data + skipped, (size - skipped) / HUGE_BYTES * HUGE_BYTES, MADV_HUGEPAGE);
+    const uint64_t skipped = -(uintptr_t)data % HUGE_PAGE_BYTES;
+    if (size >= 2 * HUGE_PAGE_BYTES) {
+        (void)madvise(data + skipped, (size - skipped) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES,
+                      MADV_HUGEPAGE);
     }
 }
 

@@ -7,8 +7,7 @@
 
 #include "daemon/feed/group.h"
 
-/* On the loop. Eviction cannot undo it while a fetch lives that was made by the end of this turn.
- */
+/* On the loop. Eviction cannot undo it while a fetch from this turn or an earlier one lives. */
 bool direct_suits(const struct group *group);
 
 /*

@@ -12,13 +12,12 @@
 /* A thread makes one direct read at a time, so shorter ones gain more from a ring's queue. */
 #define BYTES_MIN (256 * KIB)
 #define BLOCK_BYTES (4 * KIB)
-#define HUGE_BYTES (2 * MIB)
 
 /* In huge pages, a disk takes each read as one piece. */
 uint8_t *direct_create_landings(unsigned threads, struct error *error)
 {
-    const size_t bytes = round_up(threads * DIRECT_LANDING_BYTES, HUGE_BYTES);
-    uint8_t *landings = aligned_alloc(HUGE_BYTES, bytes);
+    const size_t bytes = round_up(threads * DIRECT_LANDING_BYTES, HUGE_PAGE_BYTES);
+    uint8_t *landings = aligned_alloc(HUGE_PAGE_BYTES, bytes);
     if (!landings) {
         error_set(error, ERROR_MEMORY, "out of memory");
         return NULL;

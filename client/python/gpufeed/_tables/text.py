@@ -46,6 +46,7 @@ class Text(NamedTuple):
     last_quote: int
     """Its offset, or -1."""
     is_as_stored: bool = False
+    """Whether it is a whole file that needed no unpacking or recoding."""
 
 
 def _slices(data: memoryview) -> Iterator[memoryview]:
@@ -63,7 +64,7 @@ def _surveyed(data: memoryview, slices: Iterable[memoryview], quote: bytes) -> T
 
 
 def _read(path: bytes, quote: bytes) -> Text:
-    """Each slice is surveyed while the kernel reads ahead, which costs a cold read nothing."""
+    """Each slice is surveyed while the kernel reads ahead, which costs a cold read little."""
     with pa.OSFile(path) as file:
         # Arrow's memory has huge pages, and so fills several times as fast as that of bytes.
         data = memoryview(pa.allocate_buffer(file.size())).cast("B")
@@ -145,4 +146,4 @@ def read_head(path: bytes, encoding: str | None, quote: bytes) -> Text | None:
     data = memoryview(head)[: head.rfind(b"\n") + 1]
     if not data or _unpacking(data) or (encoding or json.detect_encoding(head)) != "utf-8":
         return None
-    return _surveyed(data, _slices(data), quote)._replace(is_as_stored=True)
+    return _surveyed(data, _slices(data), quote)
