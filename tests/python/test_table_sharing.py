@@ -125,12 +125,28 @@ def test_patterns_folders_names_and_dicts(tmp_path, monkeypatch, reads):
         gpufeed.open("absent.csv")
 
 
+@pytest.mark.parametrize(
+    ("cells", "phrase"),
+    [
+        (["cat", "Cat"], "two classes"),
+        (["14/01/85", "13/01/55"], "2055"),
+        (["16777217", "1"], "drops the last digits"),
+    ],
+)
+def test_a_warning_points_at_the_line_that_opened_the_table(tmp_path, cells, phrase):
+    (path := tmp_path / "table.csv").write_text("x,y\n" + "".join(f"{cell},0\n" for cell in cells))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        gpufeed.open(path, label="y")
+    assert [warning.filename for warning in caught if phrase in str(warning.message)] == [__file__]
+
+
 def test_two_files_share_the_codes_of_their_features(tmp_path):
     (train := tmp_path / "train.csv").write_text("color,town,y\nblue,p,a\ngreen,q,b\nred,q,c\n")
     (test := tmp_path / "test.csv").write_text("color,town,y\nred,,c\ngreen,,b\n")
     with pytest.warns(UserWarning, match="'color', 'town' is in .*classes={'color'") as caught:
         gpufeed.open(train, label="y")
-    assert len(caught) == 1
+    assert [warning.filename for warning in caught] == [__file__]
     whole = gpufeed.open(train)
     classes = {name.upper(): whole[name].classes for name in whole.fields}
     with warnings.catch_warnings():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
@@ -17,7 +16,7 @@ from gpufeed._array import Array, public_dtype
 from gpufeed._chains import Mixes, Transforms
 from gpufeed._checks import find_device, flag
 from gpufeed._daemon import Daemon, connect
-from gpufeed._errors import ArgumentError, DaemonError, FieldError
+from gpufeed._errors import ArgumentError, DaemonError, FieldError, warn
 from gpufeed._field import Field
 from gpufeed._loader import Loader
 from gpufeed._names import Names
@@ -115,10 +114,9 @@ class Dataset:
 
     def __getitems__(self, keys: Sequence[int]) -> list[dict[str, NDArray[Any]]]:
         """PyTorch's DataLoader asks for a batch so."""
-        warnings.warn(
+        warn(
             "a DataLoader copies a gpufeed dataset to the host one sample at a time, which is "
-            f"slow; {_advice.NO_DATA_LOADER}",
-            stacklevel=2,
+            f"slow; {_advice.NO_DATA_LOADER}"
         )
         return [self[key] for key in keys]
 

@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import dataclasses
 import gc
-import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from gpufeed import _core
 from gpufeed._batch import Batch
-from gpufeed._errors import ArgumentError, HeldError
+from gpufeed._errors import ArgumentError, HeldError, warn
 from gpufeed._options import Options
 
 CLOSED = "the loader is closed, by close() or a with block; make another with ds.loader"
@@ -98,10 +97,9 @@ class Reader:
             self.move(self.cursor.position)
             return
         if self._options.world > 1:
-            warnings.warn(
+            warn(
                 f"epoch {self.cursor.position[0]} was left unfinished and is used up; unless "
-                "every rank left it, call set_epoch so that they all take the same one next",
-                stacklevel=3,
+                "every rank left it, call set_epoch so that they all take the same one next"
             )
         self.move((self.cursor.position[0] + 1, 0))
 

@@ -1,5 +1,6 @@
 """Every error is a gpufeed.Error, and also the built-in that fits it."""
 
+import inspect
 import warnings
 
 
@@ -88,11 +89,20 @@ def from_status(status: int, message: str) -> Error:
     return _CLASSES.get(status, OperatingSystemError)(printable(message))
 
 
+def warn(message: str) -> None:
+    """Points at the line that called gpufeed, however deep in it the cause was found."""
+    frame = inspect.currentframe()
+    level = 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "gpufeed":
+        frame = frame.f_back
+        level += 1
+    warnings.warn(printable(message), stacklevel=level)
+
+
 def warn_of_skip(reason: str) -> None:
-    warnings.warn(
-        f'skipped a bad sample: {printable(reason)}. From here on, loader.stats()["skipped"] '
-        "counts them; dataset.load() lists them all",
-        stacklevel=4,
+    warn(
+        f'skipped a bad sample: {reason}. From here on, loader.stats()["skipped"] '
+        "counts them; dataset.load() lists them all"
     )
 
 

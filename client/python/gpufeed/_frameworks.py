@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import warnings
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,7 +12,7 @@ import numpy as np
 from gpufeed._array import Array
 from gpufeed._batch import Batch
 from gpufeed._checks import require
-from gpufeed._errors import ArgumentError, DeviceError
+from gpufeed._errors import ArgumentError, DeviceError, warn
 from gpufeed._options import Options
 from gpufeed._retyping import retyped
 
@@ -43,10 +42,9 @@ def _refuse_device(device: str, problem: str) -> DeviceError:
 
 @functools.cache
 def _warn_once(framework: str, setting: str) -> None:
-    warnings.warn(
+    warn(
         f"{framework} takes most of the GPU's memory when it starts, which leaves little for "
-        f"gpufeed's cache and for other trainers; set {setting} before importing it",
-        stacklevel=2,
+        f"gpufeed's cache and for other trainers; set {setting} before importing it"
     )
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import warnings
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,7 +12,7 @@ from gpufeed import _advice, _core
 from gpufeed._batch import Batch
 from gpufeed._checks import whole
 from gpufeed._epochs import CLOSED, Cursor, Epoch, Reader, Step
-from gpufeed._errors import ArgumentError, FieldError
+from gpufeed._errors import ArgumentError, FieldError, warn
 from gpufeed._frameworks import prepare
 from gpufeed._options import Options
 from gpufeed._preview import draw_batch, preview_options
@@ -246,10 +245,9 @@ class Loader:
         last = self._offshoot
         is_repeated = last and last[:2] == (recipe, start) and last.cursor.position != start
         if is_repeated and self._options.shuffle and not self._reader.cursor.is_chosen:
-            warnings.warn(
+            warn(
                 f"this repeats epoch {start[0]}, in the same order, since map and tuples make a "
-                "new loader each time; call them once, before the loop over epochs",
-                stacklevel=3,
+                "new loader each time; call them once, before the loop over epochs"
             )
         steps = (*self._reader.steps, function)
         mapped = Loader(self._open_source(), self._options, self._framework, steps)

@@ -7,7 +7,6 @@ import grp
 import os
 import re
 import struct
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -26,7 +25,7 @@ from gpufeed._checks import (
 )
 from gpufeed._daemon import Daemon, connect
 from gpufeed._dataset import Dataset
-from gpufeed._errors import ArgumentError, NotFoundError, printable
+from gpufeed._errors import ArgumentError, NotFoundError, warn
 from gpufeed._field import Field
 from gpufeed._foreign import is_array, locate
 from gpufeed._pairing import Member, as_labels, is_file_list, paired, paths_or_value
@@ -80,7 +79,7 @@ def open(
     else:
         dataset = _open_files(daemon, source, _selection(fields), device, options)
     if dataset._warning:
-        warnings.warn(printable(dataset._warning), stacklevel=2)
+        warn(dataset._warning)
     if "classes" not in options and dataset._has_names:
         _warn_of_splits(dataset)
     return dataset
@@ -217,10 +216,9 @@ def _warn_of_splits(dataset: Dataset) -> None:
     # One alone may be a class: a train is a vehicle too.
     splits = [name for name in dataset._classes or () if name.lower() in _SPLITS]
     if len(splits) > 1:
-        warnings.warn(
+        warn(
             f"the folders {', '.join(splits)} are taken for classes; if they are splits, open "
-            "each by itself, and if not, name all classes with classes=",
-            stacklevel=3,
+            "each by itself, and if not, name all classes with classes="
         )
 
 

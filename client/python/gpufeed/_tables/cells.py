@@ -2,13 +2,13 @@
 
 import contextlib
 import re
-import warnings
 from typing import NamedTuple
 from unicodedata import normalize
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpufeed._errors import warn
 from gpufeed._tables.dates import DateError, to_seconds
 from gpufeed._tables.options import Options
 from gpufeed._tables.spelling import (
@@ -127,10 +127,7 @@ def _text(where: str, spellings: pa.ChunkedArray, places: pa.Array) -> pa.Chunke
         other = seen.setdefault(folded(name).removesuffix("."), name)
         # Letters of either case are classes in their own right.
         if other != name and len(name) > 1:
-            warnings.warn(
-                f"{where} has both {other!r:.60} and {name!r:.60}, which count as two classes",
-                stacklevel=2,
-            )
+            warn(f"{where} has both {other!r:.60} and {name!r:.60}, which count as two classes")
             break
     codes = pc.index_in(spellings, value_set=names).combine_chunks().take(places)
     return pa.chunked_array([pa.DictionaryArray.from_arrays(codes, names)])

@@ -3,12 +3,12 @@
 import contextlib
 import datetime
 import re
-import warnings
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpufeed._errors import warn
 from gpufeed._tables.spelling import DATE
 
 # Not strptime's names, which follow the locale.
@@ -58,10 +58,9 @@ def _midnights(days: pa.ChunkedArray, day_first: bool | None) -> pa.ChunkedArray
             "may have the day or the month first; pass day_first=True or day_first=False",
         )
     if disputed := next(filter(None, map(_DISPUTED_YEAR.fullmatch, texts)), None):
-        warnings.warn(
+        warn(
             f"the date {disputed[0]!r} is taken to be in 20{disputed[1]}; if 19{disputed[1]} is "
-            "meant, save the years with four digits",
-            stacklevel=2,
+            "meant, save the years with four digits"
         )
     return pa.array(best).take(pc.index_in(days, value_set=spellings))
 

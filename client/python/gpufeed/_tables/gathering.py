@@ -3,7 +3,6 @@
 import itertools
 import math
 import struct
-import warnings
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -12,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from gpufeed import _core
-from gpufeed._errors import ArgumentError, DataError
+from gpufeed._errors import ArgumentError, DataError, warn
 from gpufeed._foreign import Codes, Made
 from gpufeed._tables.arrays import view_of
 from gpufeed._tables.table import WAY_OUT, Table, listed
@@ -88,11 +87,10 @@ class _Gatherer:
         if is_last and self._losses.any() and not self._has_warned:
             self._has_warned = True
             rounded = list(itertools.compress(self._names, self._losses))
-            warnings.warn(
+            warn(
                 f"{self._table_name}: `features` is float32, which drops the last digits of large "
                 f"numbers and the seconds of dates in {listed(rounded)}; do without label= to keep "
-                "them, or choose the other columns with fields=",
-                stacklevel=2,
+                "them, or choose the other columns with fields="
             )
 
 
@@ -103,10 +101,9 @@ def features_of(table: Table, columns: Mapping[str, Any], fixed: Collection[str]
     gatherer = _Gatherer(table, columns)
     coded = [name for name in columns if isinstance(columns[name], Codes) and name not in fixed]
     if coded:
-        warnings.warn(
+        warn(
             f"{table.name}: the text of {listed(coded)} is in `features` as codes, which another "
             f"table may number differently; pass classes={{{coded[0]!r}: names, ...}} for each "
-            f"table, where opening one without label= gives the names as ds[{coded[0]!r}].classes",
-            stacklevel=2,
+            f"table, where opening one without label= gives the names as ds[{coded[0]!r}].classes"
         )
     return Made("float32", gatherer.shape, gatherer.write)

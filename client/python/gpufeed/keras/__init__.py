@@ -1,10 +1,9 @@
 """Loaders as input to Keras's fit, evaluate and predict, on every back end, with no copy."""
 
-import warnings
 from typing import Any
 
 from gpufeed._checks import require
-from gpufeed._errors import ArgumentError
+from gpufeed._errors import ArgumentError, warn
 from gpufeed._loader import Loader
 from gpufeed._options import SHUFFLE_BY_DEFAULT
 
@@ -44,10 +43,9 @@ def feed(
     except ImportError as error:
         from gpufeed.keras._fallback import Fallback
 
-        warnings.warn(
+        warn(
             f"this Keras has no data adapter that gpufeed knows ({error}), so batches go through "
-            "a PyDataset, which may copy them; upgrade gpufeed",
-            stacklevel=2,
+            "a PyDataset, which may copy them; upgrade gpufeed"
         )
         return Fallback(batches)
     return Adapter(batches)

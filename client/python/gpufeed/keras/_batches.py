@@ -1,7 +1,6 @@
 """A loader's batches as Keras's (x, y, sample_weight), in the back end's tensors."""
 
 import sys
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -12,7 +11,7 @@ from gpufeed import _core
 from gpufeed._array import DLPACK_CUDA, Array
 from gpufeed._batch import Batch
 from gpufeed._checks import require
-from gpufeed._errors import ArgumentError, DeviceError, FieldError
+from gpufeed._errors import ArgumentError, DeviceError, FieldError, warn
 from gpufeed._frameworks import prepare
 from gpufeed._loader import Loader
 from gpufeed._retyping import check_fit
@@ -41,10 +40,9 @@ def _flatten(what: str, names: Any) -> list[str]:
 
 
 def warn_of_shuffle() -> None:
-    warnings.warn(
+    warn(
         "the loader shuffles, so predictions will not be in the samples' order; give it "
-        "shuffle=False, or shuffle=True if that is meant",
-        stacklevel=3,
+        "shuffle=False, or shuffle=True if that is meant"
     )
 
 
