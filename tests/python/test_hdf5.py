@@ -428,6 +428,12 @@ def test_features_that_are_newer_than_the_library(path, tmp_path):
     assert_refused(path, "newer than libhdf5", "libver", field="x")
     assert_gives(path, {"y": np.arange(3)})
 
+    # HDF5 2.0 gives an array with a filter a layout of version 5.
+    filtered = write(tmp_path / "filtered.h5", {"x": np.arange(8)}, compression="gzip")
+    layout = struct.pack("<BBBQ", 3, 2, 2, chunk_index(filtered))
+    patch(filtered, filtered.read_bytes().index(layout), b"\5")
+    assert_refused(filtered, "newer than libhdf5", "layout message", "libver")
+
     future = write(tmp_path / "future.h5", {"x": [1]})
     patch(future, 8, b"\4")
     assert_refused(future, "newer than libhdf5", "superblock version")
