@@ -6,12 +6,12 @@
 /* So that the window fits in the headroom of any budget that the data fits. */
 #define PIECES_AT_LEAST 8
 
-uint64_t digest_piece_rows(const struct column *column)
+uint64_t digest_piece_rows(const struct column *column, uint64_t first_row)
 {
     uint64_t chunk_bytes = MAX(column->chunk_rows * column->row_bytes, 1);
     uint64_t chunks =
         MAX(MIN(PIECE_BYTES_MAX / chunk_bytes, column->chunk_count / PIECES_AT_LEAST), 1);
-    return MIN(chunks * column->chunk_rows, column->field->rows);
+    return MIN(chunks * column->chunk_rows, column->field->rows - first_row);
 }
 
 uint64_t digest_piece_bytes_max(const struct dataset *dataset)
@@ -19,7 +19,7 @@ uint64_t digest_piece_bytes_max(const struct dataset *dataset)
     uint64_t bytes = 0;
     for (size_t field = 0; field < dataset->catalog->field_count; field++) {
         const struct column *column = &dataset->columns[field];
-        bytes = MAX(bytes, digest_piece_rows(column) * column->row_bytes);
+        bytes = MAX(bytes, digest_piece_rows(column, 0) * column->row_bytes);
     }
     return bytes;
 }
@@ -50,7 +50,7 @@ static bool digest_cached_piece(const struct column *column, uint64_t first_row,
                                 const struct segment *window, uint64_t *digest, struct error *error)
 {
     struct device *device = window->device;
-    uint64_t rows = MIN(digest_piece_rows(column), column->field->rows - first_row);
+    uint64_t rows = digest_piece_rows(column, first_row);
     bool queued = true;
     for (uint64_t row = 0; queued && column->row_bytes && row < rows; row += column->chunk_rows) {
         uint64_t chunk = (first_row + row) / column->chunk_rows;
@@ -73,7 +73,7 @@ bool digest_verify(const struct dataset *dataset, struct device *device, struct 
     for (size_t field = 0; is_done && field < dataset->catalog->field_count; field++) {
         const struct column *column = &dataset->columns[field];
         for (uint64_t row = 0; is_done && column->is_dense && row < column->field->rows;
-             row += digest_piece_rows(column)) {
+             row += digest_piece_rows(column, row)) {
             is_done = digest_cached_piece(column, row, window, &digest, error);
         }
     }

@@ -3,8 +3,8 @@
 
 #include "daemon/cache/dataset.h"
 
-/* The rows in all of a column's pieces but the last. Signatures depend on it. */
-uint64_t digest_piece_rows(const struct column *column);
+/* The rows in the piece that starts at `first_row`. Signatures depend on it. */
+uint64_t digest_piece_rows(const struct column *column, uint64_t first_row);
 
 uint64_t digest_piece_bytes_max(const struct dataset *dataset);
 

@@ -112,8 +112,7 @@ static bool store_rows(struct upload *upload, struct column *column, uint64_t ro
 
 static uint64_t rows_in_piece(const struct upload *upload)
 {
-    const struct column *column = &upload->dataset->columns[upload->field];
-    return MIN(digest_piece_rows(column), column->field->rows - upload->row);
+    return digest_piece_rows(&upload->dataset->columns[upload->field], upload->row);
 }
 
 static void store_piece(struct task *task, unsigned thread)
@@ -461,7 +460,7 @@ size_t upload_field_count(const struct upload *upload)
 
 uint64_t upload_piece_rows(const struct upload *upload, size_t field)
 {
-    return digest_piece_rows(&upload->dataset->columns[field]);
+    return digest_piece_rows(&upload->dataset->columns[field], 0);
 }
 
 bool upload_is_complete(const struct upload *upload)

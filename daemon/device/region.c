@@ -270,8 +270,9 @@ bool region_write(const struct region *region, uint64_t offset, const uint8_t *s
     return true;
 }
 
-struct segment *region_segment(const struct region *region, uint64_t offset, uint64_t bytes)
+struct segment *region_segment(const struct region *region, const uint8_t *address, uint64_t bytes)
 {
+    uint64_t offset = (uint64_t)(address - region->base);
     size_t index = offset / region->segment_bytes;
     return offset + bytes <= (index + 1) * region->segment_bytes ? region->segments[index] : NULL;
 }

@@ -75,4 +75,4 @@ MUST_CHECK bool region_write(const struct region *region, uint64_t offset, const
                              struct error *error);
 
 /* The segment that holds all of a backed range, or NULL if the range spans two. */
-struct segment *region_segment(const struct region *region, uint64_t offset, uint64_t bytes);
+struct segment *region_segment(const struct region *region, const uint8_t *address, uint64_t bytes);

@@ -18,6 +18,16 @@ static bool is_as_stored(const struct plan *plan, size_t field)
            column->row_bytes && !column_appends(column, plan->device);
 }
 
+static bool is_all_as_stored(const struct plan *plan)
+{
+    for (size_t field = 0; field < plan->field_count; field++) {
+        if (!is_as_stored(plan, field)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 static bool has_all_chunks(const struct column *column, const struct device *device)
 {
     for (uint64_t chunk = 0; chunk < column->chunk_count; chunk++) {
@@ -47,10 +57,7 @@ static bool has_rows(const struct group *group, const struct column *column)
 bool direct_suits(const struct group *group)
 {
     const struct plan *plan = group->plan;
-    bool suits = true;
-    for (size_t field = 0; suits && field < plan->field_count; field++) {
-        suits = is_as_stored(plan, field);
-    }
+    bool suits = is_all_as_stored(plan);
     for (size_t field = 0; suits && field < plan->field_count; field++) {
         suits = has_rows(group, plan->columns[field]);
     }
@@ -67,9 +74,9 @@ size_t direct_choose_envoys(struct group *group)
 {
     const struct plan *plan = group->plan;
     const size_t most = plan->glance ? 0 : group->row_count / ROWS_PER_ENVOY_MIN;
-    bool suits = most > 0;
+    bool suits = most > 0 && is_all_as_stored(plan);
     for (size_t field = 0; suits && field < plan->field_count; field++) {
-        suits = is_as_stored(plan, field) && will_be_cached(plan->columns[field], plan->device);
+        suits = will_be_cached(plan->columns[field], plan->device);
     }
     group->envoys = suits ? malloc(most * sizeof *group->envoys) : NULL;
 

@@ -87,8 +87,7 @@ static inline bool fetch_find(const struct fetch *fetch, const struct column *co
     sample->whereabouts = device == fetch->request.device ? SAMPLE_ON_DEVICE : SAMPLE_ON_HOST;
     if (sample->whereabouts == SAMPLE_ON_HOST) {
         const struct region *region = column->replicas[device->index].region;
-        sample->segment =
-            region_segment(region, (uint64_t)(sample->address - region->base), sample->bytes);
+        sample->segment = region_segment(region, sample->address, sample->bytes);
     }
     return true;
 }

@@ -39,8 +39,7 @@ static void choose_origin(struct load *load)
     load->payload.picture = column->chunks[chunk].picture;
     if (load->keeps && !load->compresses && device_is_host(load->holder)) {
         const struct region *region = column->replicas[load->holder->index].region;
-        load->held_within =
-            region_segment(region, (uint64_t)(load->held - region->base), load->held_bytes);
+        load->held_within = region_segment(region, load->held, load->held_bytes);
     }
 }
 

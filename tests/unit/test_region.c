@@ -99,9 +99,9 @@ static void a_range_has_a_segment_only_if_it_lies_in_one(void **state)
 {
     struct region *region = create(host, 2 * SEGMENT);
     assert_succeeds(region_back(region, 0, 2 * SEGMENT, &error));
-    assert_ptr_equal(region_segment(region, SEGMENT - 8, 8), region->segments[0]);
-    assert_ptr_equal(region_segment(region, SEGMENT, SEGMENT), region->segments[1]);
-    assert_null(region_segment(region, SEGMENT - 8, 9));
+    assert_ptr_equal(region_segment(region, region->base + SEGMENT - 8, 8), region->segments[0]);
+    assert_ptr_equal(region_segment(region, region->base + SEGMENT, SEGMENT), region->segments[1]);
+    assert_null(region_segment(region, region->base + SEGMENT - 8, 9));
     region_destroy(region);
 }
 
