@@ -13,6 +13,7 @@ from gpufeed._tables.from_pandas import column_in, index_in
 from gpufeed._tables.recognition import kind_of
 from gpufeed._tables.table import Table, check_same_names, distinct_names, features_in
 
+_BUFFER_BYTES = 256 << 10
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -30,8 +31,10 @@ def _read_arrow(path: bytes) -> pa.Table:
 def _read_parquet(path: bytes, wanted: list[str] | None) -> pa.Table:
     """With None, it gives the columns and no rows."""
     with pa.OSFile(path) as file:
-        # Buffering first would keep the cores idle until all of the file had come.
-        reader = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
+        # To read the whole file first, or a whole column, would keep the cores idle meanwhile.
+        reader = pq.ParquetFile(
+            file, page_checksum_verification=True, pre_buffer=False, buffer_size=_BUFFER_BYTES
+        )
         schema = reader.schema_arrow
         if wanted is None:
             return pa.Table.from_batches([], schema)
