@@ -230,8 +230,14 @@ def test_a_changed_file_is_read_anew(path, daemon, reads):
     wait_until(lambda: versions(daemon, path) == 1, "the stale versions are gone")
 
 
-def test_a_file_that_changes_while_it_is_read_is_refused(path, monkeypatch):
-    monkeypatch.setattr(sharing, "columns", lambda *_: path.write_text("a\n1\n"))
+@pytest.mark.parametrize("written", ["a,b\n1,2\n", 'a,b\n1,2\n3,"cut sho'])
+def test_a_file_that_changes_while_it_is_read_is_refused(path, monkeypatch, written):
+    def changed(*arguments):
+        path.write_text(written)
+        return columns(*arguments)
+
+    columns = sharing.columns
+    monkeypatch.setattr(sharing, "columns", changed)
     with pytest.raises(gpufeed.DataError, match="changed while it was read"):
         gpufeed.open(path)
 

@@ -109,14 +109,23 @@ def open_shared(
     place = _place(origin)
     version = f"{place}{state}-"
     name = version + _digest((_core.version, list((fields or {}).items()), checked))
+
+    def check_unchanged() -> None:
+        if _state(source)[1] != state:
+            raise DataError(f"{shown(paths[0])} changed while it was read; open it again")
+
     if (handle := _find(daemon, name)) is not None:
         return handle
     with _turn_at(paths[0]):
         if (handle := _find(daemon, name)) is not None:
             return handle
-        data = columns(source, fields, checked)
-        if _state(source)[1] != state:
-            raise DataError(f"{shown(paths[0])} changed while it was read; open it again")
+        try:
+            data = columns(source, fields, checked)
+        except DataError:
+            # A file that is being written looks damaged.
+            check_unchanged()
+            raise
+        check_unchanged()
         _drop(daemon, lambda other: other.startswith(place) and not other.startswith(version))
         return publish(name.encode(), data)
 

@@ -4,9 +4,9 @@ import contextlib
 import functools
 import itertools
 import re
+import threading
 import unicodedata
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,7 +18,7 @@ from gpufeed._tables.layout import Layout, find_layout
 from gpufeed._tables.options import Options
 from gpufeed._tables.records import Record, extent_of, long_cells, records
 from gpufeed._tables.table import ROW_NAMES, distinct_names
-from gpufeed._tables.text import Text, read_head, read_text
+from gpufeed._tables.text import Text, as_one_cell, read_head, read_text
 from gpufeed._tables.titles import skip_advice
 
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
@@ -34,9 +34,7 @@ _FOOTER_ROWS_LIKELY = 10
 
 def _matches(body: pa.Buffer, pattern: str) -> bool:
     """Arrow's expressions take linear time, and are many times as fast as Python's."""
-    offsets = pa.array([0, len(body)], pa.int64()).buffers()[1]
-    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, body])
-    return bool(pc.match_substring_regex(whole, pattern)[0].as_py())
+    return bool(pc.match_substring_regex(as_one_cell(body), pattern)[0].as_py())
 
 
 def _is_filled(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -45,6 +43,16 @@ def _is_filled(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _is_empty(column: pa.ChunkedArray) -> bool:
     return not pc.any(_is_filled(column)).as_py()
+
+
+def _started(work: Callable[[], None]) -> threading.Thread | None:
+    """None at the limit on threads, or if Python is on its way out."""
+    thread = threading.Thread(target=work)
+    try:
+        thread.start()
+    except RuntimeError:
+        return None
+    return thread
 
 
 class CsvFile:
@@ -56,7 +64,6 @@ class CsvFile:
         with blamed_on(self.name), long_cells():
             text = head or read_text(path, options.encoding, options.quote_mark().encode())
             self._text = text.data
-            self._is_as_stored = text.is_as_stored
             usual = "\t" if b".tsv" in path[-8:].lower() else ","
             self.layout = find_layout(self.name, self._text, usual, options)
             self._has_quotes = text.last_quote >= self._body_start()
@@ -69,29 +76,35 @@ class CsvFile:
 
     @classmethod
     def open(cls, path: bytes, options: Options, decimal_for: Callable[[Layout], str]) -> "CsvFile":
-        """Arrow splits a long file as its head suggests, while a thread reads and checks it all.
+        """A thread splits a long file as its head suggests, while this one reads and checks it.
 
-        Only the whole file decides: what Arrow made is used if the head turns out to be right.
+        Only the whole file decides: what the thread made is used if the head turns out to be right.
         """
-        head = None
-        with contextlib.suppress(Error), blamed_on(shown(path)):
+        with blamed_on(shown(path)):
             text = read_head(path, options.encoding, options.quote_mark().encode())
+        head = None
+        with contextlib.suppress(Error):
             head = cls(path, options, text) if text else None
         if not head or not head._suits_arrow:
             return cls(path, options)
         decimal = decimal_for(head.layout)
-        columns = None
-        with ThreadPoolExecutor(1) as pool:
-            checking = pool.submit(cls, path, options)
-            with contextlib.suppress(Error), blamed_on(head.name):
-                # It is not closed here, since after an error Arrow may still be reading ahead.
-                body = pa.OSFile(path)
-                body.seek(head._body_start())
-                columns = head._read_csv(body, decimal)
-        file = checking.result()
+        with blamed_on(head.name):
+            stored = pa.OSFile(path)
+            size = stored.size()
+            body = stored.get_stream(head._body_start(), size - head._body_start())
+        splitter = _started(lambda: head._split_ahead(body, decimal))
+        try:
+            file = cls(path, options)
+        except BaseException:
+            # This ends the splitting, and leaves the file open for a read that is under way.
+            body.close()
+            raise
+        finally:
+            if splitter:
+                splitter.join()
         is_alike = (file.layout, file._has_quotes) == (head.layout, head._has_quotes)
-        if columns and is_alike and file._is_as_stored:
-            file._split_early[decimal] = columns
+        if is_alike and len(file._text) == size:
+            file._split_early = head._split_early
         return file
 
     @functools.cached_property
@@ -168,6 +181,11 @@ class CsvFile:
             pc.utf8_trim_whitespace(column) if column.type == pa.string() else column
             for column in table.columns
         ]
+
+    def _split_ahead(self, body: pa.NativeFile, decimal: str) -> None:
+        """Whatever is wrong will be found again, and reported, in the whole file."""
+        with contextlib.suppress(Error), blamed_on(self.name):
+            self._split_early[decimal] = self._read_csv(body, decimal)
 
     def _split_quickly(self, decimal: str | None) -> list[pa.ChunkedArray] | None:
         """None if the rows are at all irregular."""

@@ -1,8 +1,10 @@
 """A CSV file's text, whatever its compression and encoding."""
 
+import codecs
 import io
 import json
 import re
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -20,6 +22,7 @@ _SLICE_BYTES = 256 << 10
 _MARK_BYTES = 256
 HEAD_BYTES = 1 << 20
 
+_ZIP = b"PK\3\4"
 _COMPRESSIONS = {
     rb"\x1f\x8b": "gzip",
     rb"BZh[1-9](1AY|\x17rE)": "bz2",
@@ -27,7 +30,7 @@ _COMPRESSIONS = {
     rb"\x04\x22\x4d\x18": "lz4",
 }
 _OTHER_FORMATS = {
-    b"PK\3\4": "an Excel workbook or a zip file that is not of one CSV file; save or unpack one",
+    _ZIP: "an Excel workbook or a zip file that is not of one CSV file; save or unpack one",
     b"\xd0\xcf\x11\xe0": "an Excel workbook, not CSV",
     b"\xfd7zXZ": "compressed with xz, which is not read; unpack it, or use gzip or zstd",
     b"PAR1\x15": "a compressed Parquet file; unpack it",
@@ -41,12 +44,15 @@ _OTHER_FORMATS = {
 class Text(NamedTuple):
     data: memoryview
     """As UTF-8, with no byte-order mark."""
-    is_ascii: bool
     has_zeros: bool
     last_quote: int
     """Its offset, or -1."""
-    is_as_stored: bool = False
-    """Whether it is a whole file that needed no unpacking or recoding."""
+
+
+def as_one_cell(data: memoryview | pa.Buffer) -> pa.Array:
+    """For Arrow to check or search, with no copy."""
+    offsets = pa.py_buffer(struct.pack("qq", 0, len(data)))
+    return pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(data)])
 
 
 def _slices(data: memoryview) -> Iterator[memoryview]:
@@ -54,13 +60,12 @@ def _slices(data: memoryview) -> Iterator[memoryview]:
 
 
 def _surveyed(data: memoryview, slices: Iterable[memoryview], quote: bytes) -> Text:
-    is_ascii, has_zeros, last_quote = True, False, -1
+    has_zeros, last_quote = False, -1
     for number, part in enumerate(map(bytes, slices)):
-        is_ascii = is_ascii and part.isascii()
         has_zeros = has_zeros or b"\0" in part
         if quote and (place := part.rfind(quote)) >= 0:
             last_quote = number * _SLICE_BYTES + place
-    return Text(data, is_ascii, has_zeros, last_quote)
+    return Text(data, has_zeros, last_quote)
 
 
 def _read(path: bytes, quote: bytes) -> Text:
@@ -79,7 +84,7 @@ def _read(path: bytes, quote: bytes) -> Text:
 
 def _unpacking(stored: memoryview) -> Any:
     """A stream of the text, if it is compressed."""
-    if bytes(stored[:4]) == b"PK\3\4" and zipfile.is_zipfile(io.BytesIO(stored)):
+    if bytes(stored[:4]) == _ZIP and zipfile.is_zipfile(io.BytesIO(stored)):
         archive = zipfile.ZipFile(io.BytesIO(stored))
         # macOS adds a folder of its own.
         names = [name for name in archive.namelist() if not re.search("^__MACOSX/|/$", name)]
@@ -101,6 +106,15 @@ def _expanded(path: bytes, stored: memoryview) -> memoryview:
                     f"{shown(path)} expands more than {EXPANSION_MAX} times; unpack it first"
                 )
     return text.getbuffer()
+
+
+def _is_bare_utf8(data: memoryview) -> bool:
+    """To find out by decoding would take up to five times the file's size."""
+    try:
+        as_one_cell(data).cast(pa.large_string())
+    except pa.ArrowInvalid:
+        return False
+    return bytes(data[:3]) != codecs.BOM_UTF8
 
 
 def _as_utf8(path: bytes, data: memoryview, encoding: str) -> memoryview:
@@ -126,17 +140,14 @@ def read_text(path: bytes, encoding: str | None, quote: bytes) -> Text:
         data = _expanded(path, stored.data)
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise ValueError(error) from error
-    is_expanded = data is not stored.data
-    text = _surveyed(data, _slices(data), quote) if is_expanded else stored
     head = bytes(data[:_MARK_BYTES])
     for mark, kind in _OTHER_FORMATS.items():
         if head.lstrip().startswith(mark):
             raise DataError(f"{shown(path)} is {kind}")
     encoding = encoding or json.detect_encoding(head)
-    if encoding != "utf-8" or not text.is_ascii:
+    if encoding != "utf-8" or not _is_bare_utf8(data):
         data = _as_utf8(path, data, encoding)
-        text = _surveyed(data, _slices(data), quote)
-    return text._replace(is_as_stored=encoding == "utf-8" and not is_expanded)
+    return stored if data is stored.data else _surveyed(data, _slices(data), quote)
 
 
 def read_head(path: bytes, encoding: str | None, quote: bytes) -> Text | None:
@@ -144,6 +155,7 @@ def read_head(path: bytes, encoding: str | None, quote: bytes) -> Text | None:
     with pa.OSFile(path) as file:
         head = file.read(HEAD_BYTES) if file.size() > 4 * HEAD_BYTES else b""
     data = memoryview(head)[: head.rfind(b"\n") + 1]
-    if not data or _unpacking(data) or (encoding or json.detect_encoding(head)) != "utf-8":
+    is_packed = any(re.match(mark, head) for mark in (_ZIP, *_COMPRESSIONS))
+    if not data or is_packed or (encoding or json.detect_encoding(head)) != "utf-8":
         return None
     return _surveyed(data, _slices(data), quote)
