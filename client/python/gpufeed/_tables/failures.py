@@ -1,9 +1,8 @@
 """Turns what the system and pyarrow raise into errors that name the table."""
 
-import contextlib
 import os
 import stat
-from collections.abc import Iterator
+from dataclasses import dataclass
 
 from gpufeed._errors import (
     AccessError,
@@ -17,6 +16,8 @@ from gpufeed._errors import (
 
 # A table is read whole, so this is past what most machines could hold.
 TABLE_BYTES_MAX = 256 << 30
+_SYSTEM_ERRORS = {FileNotFoundError: NotFoundError, PermissionError: AccessError}
+_ARROW_BASES = (OSError, ValueError, TypeError, LookupError, ArithmeticError, RuntimeError)
 
 
 def shown(path: bytes) -> str:
@@ -39,18 +40,27 @@ def status_of(path: bytes) -> os.stat_result:
     return status
 
 
-@contextlib.contextmanager
-def blamed_on(name: str, advice: str = "it is damaged or of another format") -> Iterator[None]:
-    try:
-        yield
-    except Error:
-        raise
-    except MemoryError as error:
-        raise BudgetError(f"{name} does not fit in memory; open fewer files or fields") from error
-    # pyarrow's errors derive from these.
-    except (OSError, ValueError, TypeError, LookupError, ArithmeticError, RuntimeError) as error:
+@dataclass(frozen=True)
+class blamed_on:
+    """Not a generator: on Python 3.12, its frame keeps an error and the file's text in a cycle."""
+
+    name: str
+    advice: str = "it is damaged or of another format"
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        name = self.name
+        if isinstance(error, Error):
+            return
+        if isinstance(error, MemoryError):
+            raise BudgetError(
+                f"{name} does not fit in memory; open fewer files or fields"
+            ) from error
         if isinstance(error, OSError) and error.errno:
-            kinds = {FileNotFoundError: NotFoundError, PermissionError: AccessError}
-            kind = kinds.get(type(error), OperatingSystemError)
-            raise kind(f"{name}: {os.strerror(error.errno)}") from error
-        raise DataError(f"{name}: {printable(str(error).strip()):.300}; {advice}") from error
+            ours = _SYSTEM_ERRORS.get(type(error), OperatingSystemError)
+            raise ours(f"{name}: {os.strerror(error.errno)}") from error
+        if isinstance(error, _ARROW_BASES):
+            cause = printable(str(error).strip())
+            raise DataError(f"{name}: {cause:.300}; {self.advice}") from error
