@@ -1,6 +1,7 @@
 """What the tests share beside their fixtures."""
 
 import functools
+import io
 import json
 import os
 import shutil
@@ -12,6 +13,7 @@ import sys
 import tempfile
 import textwrap
 import time
+import zipfile
 import zlib
 from pathlib import Path
 
@@ -167,6 +169,14 @@ def scene(height, width, seed=0):
     across, down, phase = generator.uniform(0.03, 0.5, (3, 3))
     waves = 128 + 120 * np.sin(x * across + 20 * phase) * np.cos(y * down)
     return (waves + generator.normal(0, 4, waves.shape)).clip(0, 255).astype(np.uint8)
+
+
+def zipped(members, method=zipfile.ZIP_STORED):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", method) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return file.getvalue()
 
 
 def save_jpeg(path, pixels, mode="RGB", **options):

@@ -13,7 +13,16 @@ from PIL import Image
 
 import gpufeed
 from gpufeed import transforms as T
-from support import assert_same, assert_says, epoch, noise, pillow_pixels, save_scenes, scene
+from support import (
+    assert_same,
+    assert_says,
+    epoch,
+    noise,
+    pillow_pixels,
+    save_scenes,
+    scene,
+    zipped,
+)
 
 ARRAY = noise((40, 500))
 
@@ -26,14 +35,6 @@ def written(write, *arguments, **options):
 
 def picture(kind="JPEG", **options):
     return written(Image.fromarray(scene(120, 160)).save, kind, **options)
-
-
-def zipped(name, content, method=zipfile.ZIP_STORED):
-    def write(file):
-        with zipfile.ZipFile(file, "w", method) as archive:
-            archive.writestr(name, content)
-
-    return written(write)
 
 
 def flipped(content, place):
@@ -60,7 +61,7 @@ BAD_FILES = {
     "short.npy": (NPY[:-1], "cut off after 19999 of the 20000 bytes"),
     "short.npz": (NPZ[:-30], "cut off"),
     "short-deflated.npz": (DEFLATED[:9000], "cut off"),
-    "short-member.npz": (zipped("data.npy", NPY[:-7]), "cut off"),
+    "short-member.npz": (zipped({"data.npy": NPY[:-7]}), "cut off"),
     "short.idx": (IDX[:-1], "cut off"),
     "short-idx.gz": (gzip.compress(IDX)[:-2000], "cut off"),
     "short-within.gz": (gzip.compress(IDX[:-9]), "holds 20003 of the 20012 bytes"),
@@ -73,8 +74,8 @@ BAD_FILES = {
     "page.npz": (b"<!DOCTYPE html><title>404</title>", "web page"),
     "pointer.npy": (b"version https://git-lfs.example/spec/v1\n", "git lfs pull"),
     "unknown.dat": (b"\x07" * 100, "none of the formats"),
-    "pictures.zip": (zipped("a.jpg", JPEG), "unzip it"),
-    "bzip.npz": (zipped("data.npy", NPY, zipfile.ZIP_BZIP2), "another method"),
+    "pictures.zip": (zipped({"a.jpg": JPEG}), "unzip it"),
+    "bzip.npz": (zipped({"data.npy": NPY}, zipfile.ZIP_BZIP2), "another method"),
     "objects.npy": (written(np.save, np.array([{}, []], object)), "Python objects"),
     "objects.npz": (written(np.savez, x=np.array([{}, []], object)), "Python objects"),
     "dates.npy": (written(np.save, np.zeros(3, "datetime64[s]")), "dates"),

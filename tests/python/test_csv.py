@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import gpufeed
-from support import assert_same, assert_says
+from support import assert_same, assert_says, zipped
 from tabular import contents, read
 
 CLEAN = """\
@@ -43,12 +43,8 @@ def with_days(*days):
         yield [new if cell == old else cell for cell in next(row for row in ROWS if old in row)]
 
 
-def zipped(*names):
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name in names:
-            archive.writestr(name, CLEAN)
-    return file.getvalue()
+def in_a_zip(*names):
+    return zipped(dict.fromkeys(names, CLEAN), zipfile.ZIP_DEFLATED)
 
 
 GERMAN = written(delimiter=";").replace(".", ",")
@@ -89,7 +85,7 @@ SAVED = {
     "signs": CLEAN.replace("-20.75", "\u221220.75").replace("1234.5", "+1.2345E3"),
     "capitals": CLEAN.replace("true", "TRUE").replace("false", "False"),
     "gzip": gzip.compress(CLEAN.encode()),
-    "zip": zipped("a/", "a/table.csv", "__MACOSX/a/._table.csv"),
+    "zip": in_a_zip("a/", "a/table.csv", "__MACOSX/a/._table.csv"),
     "bzip2": bz2.compress(CLEAN.encode()),
     **{f"gap {gap}": CLEAN.replace(",,true,", f",{gap},true,{gap}") for gap in ("NA", "?", "null")},
     **{f"gap {gap}": CLEAN.replace(",,true", f",{gap},true") for gap in ("-", "None", "NAN")},
@@ -229,8 +225,8 @@ def test_a_doubt_names_the_option_that_settles_it(save, text, phrases, options, 
         ("a\n2023-02-27\n2023-02-28\nsoon\n", ["line 4", "'soon'", "not a date"]),
         (f"a,b\n{2**53 + 1},1\n,2\n", ["'a'", "would round"]),
         (b"PK\3\4....", ["Excel workbook"]),
-        pytest.param(zipped("a.csv", "b.csv"), ["zip file", "unpack"], id="two in a zip"),
-        pytest.param(zipped("a").replace(b"PK\1\2", b"PK\1\0"), ["damaged"], id="bad zip"),
+        pytest.param(in_a_zip("a.csv", "b.csv"), ["zip file", "unpack"], id="two in a zip"),
+        pytest.param(in_a_zip("a").replace(b"PK\1\2", b"PK\1\0"), ["damaged"], id="bad zip"),
         (b"\x93NUMPY\1\0", ["not text", "label="]),
         ("\n<!DOCTYPE html>\n<p>Sign in\n", ["web page"]),
         pytest.param(gzip.compress(CLEAN.encode())[:-20], ["damaged"], id="cut-off"),

@@ -3,26 +3,16 @@
 import contextlib
 import gc
 import gzip
-import io
 import os
 import threading
-import zipfile
 
 import pyarrow as pa
 import pytest
 
 import gpufeed
 from gpufeed._tables import splitting, text
-from support import run_python, wait_until
+from support import run_python, wait_until, zipped
 from tabular import contents
-
-
-def zipped(content):
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w") as archive:
-        archive.writestr("long.csv", content)
-    return file.getvalue()
-
 
 LONG = "id,name,price\n" + "".join(f"{row},n{row % 7},{row}.25\n" for row in range(2000))
 LONG_FILES = {
@@ -39,7 +29,7 @@ LONG_FILES = {
     "late misfit": (LONG + "5,a,1.5,7\n", None),
     "total": (LONG + "Total,,9.5\n", None),
     "gzipped": (gzip.compress(LONG.encode()), 1),
-    "zipped": (zipped(LONG.replace("n3", "PK\5\6" + "\1\0\0\0" * 4, 1)), None),
+    "zipped": (zipped({"long.csv": LONG.replace("n3", "PK\5\6" + "\1\0\0\0" * 4, 1)}), None),
     "marked": ("\ufeff" + LONG, 1),
     "UTF-16": (LONG.encode("utf-16-le"), 1),
 }
